@@ -1,0 +1,1 @@
+"""Composable Apache Beam transforms for log, event and inventory pipelines."""

@@ -1,0 +1,1 @@
+"""The bots, a module per family."""

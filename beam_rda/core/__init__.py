@@ -1,0 +1,1 @@
+"""The batch, the bot shapes, the barrier, rejects, storage and publishing."""

@@ -1,0 +1,1 @@
+"""A plan of steps becomes a Beam graph, and is run."""
