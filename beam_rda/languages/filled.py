@@ -1,21 +1,60 @@
-"""Text that remembers which of its parts came from variables."""
+"""Text that remembers which of its parts came from variables, so that a value is never read as syntax."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+
+_MARK = re.compile(r"_rda(\d+)x_")
 
 
 class Filled(str):
     """A parameter's text with its `$variables` filled in.
 
-    A language that parses it treats each `self[start:end]` of `spans` as a value, never as syntax.
+    Each `self[start:end]` of `spans` is a variable's value. `places` holds each character's offset in the
+    pipeline's text, and one more for the end.
     """
 
     spans: tuple[tuple[int, int], ...]
+    places: Sequence[int]
 
-    def __new__(cls, text: str, spans: Iterable[tuple[int, int]] = ()) -> "Filled":
+    def __new__(cls, text: str, spans: Iterable[tuple[int, int]] = (), places: Sequence[int] = ()) -> "Filled":
         filled = super().__new__(cls, text)
         filled.spans = tuple(spans)
+        filled.places = places or range(len(text) + 1)
         return filled
 
 
-def variable_spans(text: str) -> tuple[tuple[int, int], ...]:
-    return text.spans if isinstance(text, Filled) else ()
+class Masked:
+    """The same text with a plain word in the place of each variable's value, ready for a parser."""
+
+    def __init__(self, text: str) -> None:
+        self.original = text if isinstance(text, Filled) else Filled(text)
+        self.values = [text[start:end] for start, end in self.original.spans]
+        self.text, self.offsets, done = "", list[int](), 0
+        for number, (start, end) in enumerate(self.original.spans):
+            mark = f"_rda{number}x_"
+            self.text += text[done:start] + mark
+            self.offsets += [*range(done, start), *[start] * len(mark)]
+            done = end
+        self.text += text[done:]
+        self.offsets += range(done, len(text) + 1)
+
+    def has_variable(self, piece: str) -> bool:
+        return bool(self.values and _MARK.search(piece))
+
+    def restore(self, piece: str) -> str:
+        """A piece of the masked text, with the values back in it."""
+        return _MARK.sub(lambda mark: self.values[int(mark[1])], piece) if self.values else piece
+
+    def cut(self, start: int, end: int, escapes: str = "") -> Filled:
+        """`self.text[start:end]` with the values back in it, and without the backslash before any of `escapes`."""
+        text, spans, places = [], [], list[int]()
+        escape = rf"\\(?P<escaped>[{re.escape(escapes)}])|" if escapes else ""
+        mark = r"_rda(?P<number>\d+)x_|" if self.values else ""
+        for token in re.compile(f"{escape}{mark}.", re.DOTALL).finditer(self.text, start, end):
+            piece = token[0][-1]
+            if token.lastgroup == "number":
+                piece = self.values[int(token["number"])]
+                spans.append((len(places), len(places) + len(piece)))
+            text.append(piece)
+            places += [self.original.places[self.offsets[token.start()]]] * len(piece)
+        return Filled("".join(text), spans, [*places, self.original.places[self.offsets[end]]])

@@ -6,7 +6,17 @@ import polars as pl
 
 from beam_rda.values.python import from_python, to_python
 from beam_rda.values.text import as_json
-from beam_rda.values.types import MIXED, Findings, final_schema, inner_type, is_mixed, merge_findings, survey
+from beam_rda.values.types import (
+    LOOSE,
+    MIXED,
+    Findings,
+    covering_type,
+    final_schema,
+    inner_type,
+    is_mixed,
+    merge_findings,
+    survey,
+)
 
 
 def survey_frame(frame: pl.DataFrame) -> Findings:
@@ -17,6 +27,14 @@ def convert(series: pl.Series, dtype: pl.DataType) -> pl.Series:
     """The same values in a type that a survey of them allows."""
     if series.dtype == dtype:
         return series
+    if series.dtype == LOOSE:
+        return (
+            series.ext.storage().ext.to(MIXED)
+            if is_mixed(dtype)
+            else series.ext.storage().str.strip_chars('"').cast(dtype)
+        )
+    if series.dtype == pl.Null:
+        return pl.Series(series.name, [], dtype).clear(len(series))
     if is_mixed(dtype):
         text = series.to_frame().select(as_json(pl.first(), series.dtype).alias(series.name)).to_series()
         return text.ext.to(MIXED)
@@ -34,7 +52,7 @@ def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFr
         convert(present[name], dtype) if name in present else pl.Series(name, [], dtype).clear(frame.height)
         for name, dtype in schema.items()
     ]
-    return pl.DataFrame(columns, height=frame.height)
+    return pl.DataFrame(columns or None, height=frame.height)
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -47,6 +65,29 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
         schema = final_schema(merge_findings(map(survey_frame, pieces)))
         pieces = [conform(piece, schema) for piece in pieces]
     return pl.concat(pieces)
+
+
+def settled(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with the types that its own values need."""
+    return conform(frame, final_schema(survey_frame(frame))) if LOOSE in frame.dtypes else frame
+
+
+def interleave(*frames: pl.DataFrame, by: str) -> pl.DataFrame:
+    """The rows of all the frames, sorted by a column. The types depend on the frames' types, not on their values."""
+    schema: Findings = {}
+    for frame in frames:
+        for name, dtype in frame.schema.items():
+            schema[name] = covering_type(schema.get(name, dtype), dtype)
+    return pl.concat(conform(frame, schema) for frame in frames).sort(by, maintain_order=True)
+
+
+def choose(wanted: pl.Series, values: pl.Series, others: pl.Series) -> pl.Series:
+    """`values` where `wanted`, and else `others`, in a type that holds both."""
+    dtype = covering_type(values.dtype, others.dtype)
+    sides = [convert(side, dtype) for side in (values, others)]
+    if is_mixed(dtype):
+        return sides[0].ext.storage().zip_with(wanted, sides[1].ext.storage()).ext.to(MIXED)
+    return sides[0].zip_with(wanted, sides[1])
 
 
 def from_outside(frame: pl.DataFrame) -> pl.DataFrame:

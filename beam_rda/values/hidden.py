@@ -25,6 +25,9 @@ EVENT_TIME = f"{HIDDEN}event_time"
 ERROR = f"{HIDDEN}error"
 """String: why the row cannot go on. It never quotes a value."""
 
+RECORD = f"{HIDDEN}record"
+"""String: the text of a record that could not be read."""
+
 ERROR_COLUMN = f"{HIDDEN}error_column"
 """String: the column at fault, if one is."""
 

@@ -13,6 +13,7 @@ import polars as pl
 from beam_rda.errors import ColumnError, LimitError
 from beam_rda.values.types import (
     EXACT_IN_FLOAT,
+    LOOSE,
     MIXED,
     TIMESTAMP,
     WIDE_INT,
@@ -25,6 +26,7 @@ from beam_rda.values.types import (
 )
 
 MAX_DEPTH = 200
+MAX_COLUMNS = 20_000
 _MAX_TYPED_DEPTH = 16  # deeper values are kept as MIXED, since Polars and Parquet recurse over types
 
 _PLAIN_TYPES: dict[type, pl.DataType] = {
@@ -53,6 +55,29 @@ def from_python(name: str, values: Sequence[Any], dtype: pl.DataType | None = No
         return pl.Series(name, values, dtype, strict=not (dtype.is_float() or dtype.is_nested()))
     except UnicodeError:
         raise ColumnError(f"Column {name!r} holds text that is not valid Unicode.") from None
+
+
+def loose_from_python(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column that is one piece of an input, whose type will be settled over the whole."""
+    series = from_python(name, values)
+    if series.dtype == pl.Float64 and not all(isinstance(value, float | None) for value in values):
+        return from_python(name, values, MIXED).ext.storage().ext.to(LOOSE)
+    return series
+
+
+def frame_of(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
+    """Loose columns for these rows. An absent key is null."""
+    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
+    if len(names) > MAX_COLUMNS:
+        raise LimitError(f"The rows have more than {MAX_COLUMNS:,} different keys.")
+    columns = [loose_from_python(str(name), [record.get(name) for record in records]) for name in names]
+    return pl.DataFrame(columns or None, height=len(records))
+
+
+def records_of(frame: pl.DataFrame) -> list[dict[str, Any]]:
+    names = frame.columns
+    rows = zip(*map(to_python, frame), strict=True) if names else [()] * frame.height
+    return [dict(zip(names, row)) for row in rows]  # noqa: B905
 
 
 def to_python(series: pl.Series) -> list[Any]:

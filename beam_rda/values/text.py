@@ -66,3 +66,8 @@ def text_of(series: pl.Series) -> pl.Series:
     if series.dtype == pl.String:
         return series
     return series.to_frame().select(as_text(pl.first(), series.dtype).alias(series.name)).to_series()
+
+
+def is_blank(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Null, or empty text."""
+    return as_text(values, dtype).fill_null("") == "" if dtype == pl.String or is_mixed(dtype) else values.is_null()

@@ -16,6 +16,10 @@ TIMESTAMP = pl.Datetime("us", "UTC")
 WIDE_INT = pl.Extension("beam_rda.wide", pl.Int64)
 """A survey's finding, never a column's type: integers, some of which a float cannot hold."""
 
+LOOSE = pl.Extension("beam_rda.loose", pl.String)
+"""Integers beside floats, as JSON text, in a piece whose type is not yet settled. Were they made floats at once, a
+column that ends up MIXED would hold 1.0 or 1 according to where the input was cut."""
+
 EXACT_IN_FLOAT = 2**53
 DIGITS_IN_FLOAT = 15
 
@@ -35,7 +39,7 @@ def survey(series: pl.Series) -> pl.DataType:
         return pl.List(survey(series.explode()))
     if dtype == pl.Int64 and not series.is_between(-EXACT_IN_FLOAT, EXACT_IN_FLOAT).all():
         return WIDE_INT
-    return dtype
+    return pl.Float64() if dtype == LOOSE else dtype
 
 
 def common_type(left: pl.DataType, right: pl.DataType) -> pl.DataType:
@@ -59,6 +63,13 @@ def common_type(left: pl.DataType, right: pl.DataType) -> pl.DataType:
     if kinds <= {"int", "wide"}:
         return WIDE_INT
     return pl.Float64() if kinds <= {"int", "float"} else MIXED
+
+
+def covering_type(left: pl.DataType, right: pl.DataType) -> pl.DataType:
+    """The type that holds any values of two types unchanged."""
+    if left == right or pl.Null in (left, right):
+        return common_type(left, right)
+    return pl.Int64() if _number_kind(left) == _number_kind(right) == "int" else MIXED
 
 
 def final_type(finding: pl.DataType) -> pl.DataType:

@@ -1,0 +1,72 @@
+"""Durations, moments and periods in a parameter or a query."""
+
+import datetime as dt
+import re
+
+import polars as pl
+from dateutil.relativedelta import relativedelta
+
+from beam_rda.errors import TextError
+from beam_rda.languages.times.columns import as_times, why_unread
+
+_UNITS = {
+    "milliseconds": "ms|millis|milliseconds?",
+    "seconds": "s|secs?|seconds?",
+    "minutes": "m|mins?|minutes?",
+    "hours": "h|hrs?|hours?",
+    "days": "d|days?",
+    "weeks": "w|weeks?",
+    "months": "mo|months?",
+    "years": "y|yrs?|years?",
+}
+_AMOUNT = re.compile(
+    rf"\s*(\d{{1,12}}(?:\.\d+)?)\s*(?:{'|'.join(f'(?P<{u}>{s})' for u, s in _UNITS.items())})(?![a-z])"
+)
+
+
+def _amounts(text: str) -> dict[str, float]:
+    amounts = {str(found.lastgroup): float(found[1]) for found in _AMOUNT.finditer(text.lower())}
+    return {} if _AMOUNT.sub("", text.lower()).strip() else amounts
+
+
+def parse_duration(text: str) -> dt.timedelta:
+    """`30s`, `5m`, `1h30m`, `30d`."""
+    amounts = _amounts(text)
+    if not amounts or {"months", "years"} & set(amounts) or not any(amounts.values()) or max(amounts.values()) > 1e8:
+        raise TextError(f"{text!r} is not a duration. Write one such as 30s, 5m, 1h or 30d.", 0, len(text))
+    return dt.timedelta(**amounts)
+
+
+def parse_moment(text: str, now: dt.datetime) -> dt.datetime:
+    """Date text, `now`, or a distance from now such as `-10 days`."""
+    text = text.strip()
+    if text.lower() == "now":
+        return now
+    if text[:1] in "+-" and (amounts := _amounts(text[1:])):
+        amounts["microseconds"] = amounts.pop("milliseconds", 0) * 1000
+        try:
+            return now + relativedelta(**amounts) * (-1 if text[0] == "-" else 1)
+        except (ValueError, OverflowError):
+            raise TextError(f"{text!r} is too far from now, or has a part of a month.", 0, len(text)) from None
+    texts = pl.Series([text])
+    moment: dt.datetime | None = as_times(texts, now)[0]
+    if moment is None:
+        raise TextError(f"{text!r} {why_unread(texts)[0].removeprefix('the value ')}.", 0, len(text))
+    return moment
+
+
+def parse_period(text: str, now: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
+    """The start and end, in UTC, of `today`, `this month`, `last year`, `this CY2022` and the like."""
+    words = {"today": "this day", "yesterday": "last day"}.get(text.lower(), text.lower()).split()
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if words[-1].startswith("cy"):
+        start = today.replace(int(words[-1][2:]), 1, 1)
+        return start, start + relativedelta(years=1)
+    start = {
+        "day": today,
+        "week": today - dt.timedelta(today.weekday()),
+        "month": today.replace(day=1),
+        "year": today.replace(month=1, day=1),
+    }[words[1]]
+    length = relativedelta(**{f"{words[1]}s": 1})
+    return (start - length, start) if words[0] == "last" else (start, start + length)

@@ -1,0 +1,143 @@
+import datetime as dt
+
+import polars as pl
+import pytest
+
+from beam_rda.errors import MissingColumnError, TextError
+from beam_rda.languages import cfxql
+from beam_rda.languages.filled import Filled
+
+NOW = dt.datetime(2024, 6, 15, 12, tzinfo=dt.UTC)
+FRAME = pl.DataFrame(
+    {
+        "n": [1, 2, 10, None],
+        "text": ["cpu high", "a|b", "", None],
+        "digits": ["1", "2.0", "9007199254740993", "x"],
+        "at": ["2024-06-15 11:50:00", "2024-06-01", "2022-01-01 10:00", None],
+        "ok": [True, False, None, True],
+        "user": [{"age": 1}, {"age": 5}, None, {"age": None}],
+        "odd name": [1.5, float("nan"), 0.0, None],
+    }
+)
+
+
+def kept(query, frame=FRAME):
+    return cfxql.Scope(frame, NOW).matches(cfxql.parse(query)).arg_true().to_list()
+
+
+@pytest.mark.parametrize(
+    ("column", "spellings", "negations", "operand", "rows"),
+    [
+        ("n", "=, ==, is, equals, IS  EQUAL TO", "!=, is not, not equals, is not equal to", "2", [1]),
+        ("n", ">, gt, is greater than", "", "2", [2]),
+        ("n", ">=, gte, is greater than or equal to", "", "2", [1, 2]),
+        ("n", "<, lt, is less than", "", "2", [0]),
+        ("n", "<=, lte, is less than or equal to", "", "2", [0, 1]),
+        ("text", "~, contains, contain, has", "!~, not contains, does not contain, does not contains", "'pu'", [0]),
+        ("text", "?, matches", "!?, does not match", r"'^\w\W'", [1]),
+        ("text", "^~, starts with", "!^~, does not start with", "'a'", [1]),
+        ("text", "~$, ends with", "!~$, does not end with", "'gh'", [0]),
+        ("n", "in, is in, is one of, is among, is any of", "not in, not-in, notin, is not in", "[1, '10']", [0, 2]),
+        ("text", "in", "is not one of, is not among", "'', 'a|b'", [1, 2]),
+        ("text", "is null, is none, is empty", "is not null, is not none, is not empty, notnull, not null", "", [2, 3]),
+        ("at", "before, is before", "", "'Jan 1, 2022 11am'", [2]),
+        ("at", "after, is after", "", "-15mins", [0]),
+        ("at", "during, is during", "is not during, notduring", "'2022-01-01 10:00' to '2024-06-01'", [2]),
+    ],
+)
+def test_every_spelling_and_its_exact_complement(column, spellings, negations, operand, rows):
+    for spelling in spellings.split(", "):
+        assert kept(f"{column} {spelling} {operand}") == rows
+    for spelling in filter(None, negations.split(", ")):
+        assert kept(f"{column} {spelling} {operand}") == [at for at in range(4) if at not in rows]
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("*", [0, 1, 2, 3]),
+        ("n = 1 or n = 2 and ok = false", [0, 1]),
+        ("(n = 1 | n = 2) & NOT ok is true", [1]),
+        ("digits >= 2", [1, 2]),
+        ("digits = 9007199254740992", []),
+        ("digits in [1, 2]", [0, 1]),
+        ("digits = n", [0, 1]),
+        ("n = '10'", [2]),
+        ("n < 1.5", [0]),
+        ("`odd name` > 0", [0]),
+        ("user.age > 1", [1]),
+        ("text contains '(cpu|disk)'", [0]),
+        (r"text contains 'a\|b'", [1]),
+        ("text contains '|'", [1]),
+        ("text contains '.'", []),
+        ("digits matches digits", [0, 1, 2, 3]),
+        ("at during today", [0]),
+        ("at during this month", [0, 1]),
+        ("at during this CY2022", [2]),
+        ("at during -720d to -10 days", [1]),
+    ],
+)
+def test_meaning(query, rows):
+    assert kept(query) == rows
+
+
+def test_a_timestamp_compares_with_date_text():
+    assert kept("at >= '2024-06-15'", pl.DataFrame({"at": [NOW, NOW - dt.timedelta(1)]})) == [0]
+
+
+def test_a_variable_is_only_ever_a_value():
+    def filled(before, value, after=""):
+        return Filled(before + value + after, [(len(before), len(before) + len(value))])
+
+    assert kept(filled("text = '", "x' or n > '0", "'")) == []
+    assert kept(filled("n = ", "1 or n = 2")) == []
+    assert kept(filled("n = ", "2")) == [1]
+    assert kept(filled("text contains '", "cpu|b", "'")) == []
+    assert kept(filled("", "odd name", " > 0")) == [0]
+
+
+def test_an_unreadable_time_leaves_a_row_undecided_only_where_it_matters():
+    frame = pl.DataFrame({"kind": ["a", "b"], "at": ["soon", "soon"]})
+    assert cfxql.Scope(frame, NOW).matches(cfxql.parse("kind = 'a' and at after -1d")).to_list() == [None, False]
+
+
+def test_a_missing_column_is_an_error_that_offers_the_nearest():
+    with pytest.raises(MissingColumnError, match="Did you mean 'text'"):
+        kept("txt = 'a'")
+
+
+@pytest.mark.parametrize(
+    ("query", "message", "place"),
+    [
+        ("a = 1 b = 2", "Expected 'and' here", "b"),
+        ("a 1", "Expected an operator", "1"),
+        ("a =", "Expected a value after this", ""),
+        ("a = 'x", "never closed", "'x"),
+        ("a ? '('", "not valid", "'('"),
+        ("a after 'soon'", "not a date", "'soon'"),
+        ("not " * 500 + "a = 1", "nested more than", "n"),
+    ],
+)
+def test_a_wrong_query_is_refused_with_its_place(query, message, place):
+    with pytest.raises(TextError, match=message) as caught:
+        cfxql.parse(query)
+    assert query[caught.value.start : caught.value.end] == place
+
+
+def test_get_names_columns():
+    assert cfxql.parse("* get a, `b c` AS 'd'").picks == (("a", "a"), ("b c", "d"))
+
+
+def test_parameters():
+    found = cfxql.parse_parameters(
+        r"""a = 'x\'\d' & b is -3 and c == 30d & d = ['p', 1] & e = 007 & f > 0 & g is null"""
+    )
+    assert [(each.name, each.operator, each.value) for each in found] == [
+        ("a", "=", r"x'\d"),
+        ("b", "=", -3),
+        ("c", "=", "30d"),
+        ("d", "=", ["p", 1]),
+        ("e", "=", "007"),
+        ("f", ">", 0),
+        ("g", "=", None),
+    ]
