@@ -15,11 +15,13 @@ class RdaError(Exception):
 
 
 class ParameterError(RdaError, ValueError):
-    """A bot was given a parameter that it cannot use."""
+    """A bot was given a parameter that it cannot use. If the fault is inside a `text`, `cause` says where."""
 
-    def __init__(self, message: str, parameter: str | None = None) -> None:
+    def __init__(self, message: str, parameter: str | None = None, text: str | None = None, cause: object = None) -> None:
         super().__init__(message)
         self.parameter = parameter
+        self.text = text
+        self.cause = cause
 
 
 class TextError(RdaError, ValueError):

@@ -1,1 +1,20 @@
-"""The bots, a module per family."""
+"""The bots, a module for each family. Importing this package registers them all."""
+
+from beam_rda.bots import (  # noqa: F401
+    aggregation,
+    checksums,
+    columns,
+    computing,
+    conversion,
+    dedup,
+    enrichment,
+    extraction,
+    filters,
+    integrity,
+    lookups,
+    masking,
+    nlp,
+    reshaping,
+    rows,
+)
+from beam_rda.files import datasets, loadfile, savefile  # noqa: F401

@@ -2,14 +2,18 @@
 
 import datetime as dt
 import re
+from bisect import bisect_right, insort
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import fsspec
 
 from beam_rda.errors import FileError, MissingExtraError, RdaError
 
+_STORAGE_LIBRARIES = {"aiohttp", "botocore", "gcsfs", "igzip_lib", "isal", "zlib", "_lzma", "_zstd", "backports", "compression"}
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 
 
@@ -19,6 +23,14 @@ class File(NamedTuple):
     url: str
     size: int | None = None
     modified: dt.datetime | None = None
+    start: int = 0
+    """How much of its content was read by earlier runs."""
+    end: int | None = None
+    """Where in its content to stop, if not at its end."""
+    partition: tuple[tuple[str, Any], ...] = ()
+    """Columns that the folder gives all its rows."""
+    columns: tuple[str, ...] = ()
+    """The order of all the columns, if there are such."""
 
 
 def shown(url: str) -> str:
@@ -26,13 +38,13 @@ def shown(url: str) -> str:
     if "://" not in url:
         return url
     url = re.sub(r"(?<=://)[^/]*@", "", url)
-    return url.partition("?")[0] if url.startswith(("http://", "https://")) else url
+    return url.partition("?")[0] if is_web(url) else url
 
 
 def locate(url: str) -> tuple[Any, str]:
     """The file system of a path or URL, and the path within it."""
     try:
-        return fsspec.url_to_fs(url)
+        return (fsspec.filesystem("file"), absolute(url).rstrip("/") or "/") if is_local(url) else fsspec.url_to_fs(url)
     except ImportError as error:
         extra = _EXTRAS.get(url.partition("://")[0])
         advice = f"From a checkout of beam_rda, run: pip install '.[{extra}]'" if extra else str(error)
@@ -48,8 +60,14 @@ def explained(url: str, doing: str) -> Iterator[None]:
         yield
     except RdaError:
         raise
-    except OSError as error:
-        cause = error.strerror or ("no such file" if isinstance(error, FileNotFoundError) else str(error))
+    except Exception as error:
+        library = type(error).__module__.partition(".")[0]
+        if not isinstance(error, OSError | EOFError) and library not in _STORAGE_LIBRARIES and "os error" not in str(error):
+            raise
+        cause = getattr(error, "strerror", None) or getattr(error, "message", None) or str(error)
+        if isinstance(error, FileNotFoundError):
+            cause = str(getattr(error.__cause__, "strerror", None) or getattr(error.__cause__, "message", "no such file"))
+        cause = "the file is cut short" if isinstance(error, EOFError) else str(cause)
         raise FileError(f"{shown(url)}: cannot {doing}: {cause.replace(url, shown(url))}") from None
 
 
@@ -57,5 +75,44 @@ def explained(url: str, doing: str) -> Iterator[None]:
 def reading(url: str) -> Iterator[BinaryIO]:
     """The bytes of a file as they are stored."""
     system, path = locate(url)
-    with explained(url, "read"), system.open(path, "rb") as file:
+    streaming = {"block_size": 0} if is_web(url) else {}
+    with explained(url, "read"), Path(path).open("rb") if is_local(url) else system.open(path, "rb", **streaming) as file:
         yield file
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith("file://")
+
+
+def absolute(url: str) -> str:
+    """A local path from the root, so that it means the same in a worker. A final slash is kept."""
+    return str(Path(url.removeprefix("file://")).expanduser().absolute()) + "/" * url.endswith("/") if is_local(url) else url
+
+
+def read_text(url: str) -> str:
+    with reading(url) as file:
+        try:
+            return file.read().decode("utf-8-sig")
+        except UnicodeError:
+            raise FileError(f"{shown(url)}: the file is not UTF-8 text.") from None
+
+
+def line_at(url: str, offset: int, run_id: str) -> int:
+    """The number of the line that holds this byte. Counting goes on from the nearest place already counted."""
+    known = _counted(url, run_id)
+    at, line = known[bisect_right(known, (offset, float("inf"))) - 1]
+    with reading(url) as file:
+        file.seek(at)
+        while at < offset and (data := file.read(min(offset - at, 1 << 22))):
+            at, line = at + len(data), line + data.count(b"\n")
+            insort(known, (at, line))
+    return line
+
+
+@lru_cache(maxsize=64)
+def _counted(url: str, run_id: str) -> list[tuple[int, int]]:
+    return [(0, 1)]

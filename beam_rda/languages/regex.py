@@ -77,6 +77,30 @@ class Regex:
 
         return self._run(rows, natively, one, pl.Struct(dict.fromkeys(self.names, pl.String)))
 
+    def first(self, rows: pl.Series, how: Literal["search", "match"]) -> tuple[pl.Series, pl.Series]:
+        """The first group of the first match, or the whole match if there is no group."""
+        group = min(self.compiled.groups, 1)
+
+        def one(text: str) -> dict[str, str | None]:
+            found = getattr(self.timed, how)(text, timeout=SECONDS_PER_ROW)
+            return {"text": found and found[group]}
+
+        def natively(plain: pl.Series) -> pl.Series:
+            return plain.str.extract(_WRAPPERS[how].format(self._native), group).to_frame("text").to_struct()
+
+        found, failed = self._run(rows, natively, one, pl.Struct({"text": pl.String}))
+        return found.struct.field("text"), failed
+
+    def spans(self, rows: pl.Series) -> tuple[dict[str, list[tuple[int, int]]], pl.Series]:
+        """For each distinct text that matches, where it does."""
+        (found, failed), spans = self.test(rows), {}
+        for text in rows.filter(found).unique().to_list():
+            try:
+                spans[text] = [match.span() for match in self.timed.finditer(text, timeout=SECONDS_PER_ROW)]
+            except TimeoutError:
+                failed |= rows.eq_missing(text)
+        return spans, failed
+
     def replace(self, rows: pl.Series, template: str) -> tuple[pl.Series, pl.Series]:
         native = self.native_template(template)
         return self._run(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from beam_rda.errors import MissingColumnError, suggest
+from beam_rda.values.frames import choose
 from beam_rda.values.python import from_python, to_python
 from beam_rda.values.types import MIXED, is_mixed, struct_fields
 
@@ -104,3 +105,9 @@ def _replace(parent: pl.Series, path: tuple[str, ...], values: pl.Series) -> pl.
         if isinstance(holder, dict) and (path[-1] in holder or value is not None):
             holder[path[-1]] = value
     return from_python(parent.name, objects, MIXED)
+
+
+def overlay(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Add columns. Where one is there already, it keeps its value in the rows that have no new one."""
+    present = set(frame.columns)
+    return frame.with_columns(choose(values.is_not_null(), values, frame[values.name]) if values.name in present else values for values in new)

@@ -32,7 +32,7 @@ ERROR_COLUMN = f"{HIDDEN}error_column"
 """String: the column at fault, if one is."""
 
 
-def flag(frame: pl.DataFrame, bad: pl.Expr | pl.Series, column: str | None, reason: str | pl.Series) -> pl.DataFrame:
+def flag(frame: pl.DataFrame, bad: pl.Expr | pl.Series, column: str | pl.Series | None, reason: str | pl.Series) -> pl.DataFrame:
     """Mark rows as row errors. A row keeps the first error that it gets."""
     mask = (frame.select(bad).to_series() if isinstance(bad, pl.Expr) else bad).fill_null(False)
     if not mask.any():
@@ -42,5 +42,5 @@ def flag(frame: pl.DataFrame, bad: pl.Expr | pl.Series, column: str | None, reas
     fresh = pl.col(ERROR).is_null() & mask
     return frame.with_columns(
         pl.when(fresh).then(pl.lit(reason)).otherwise(ERROR).alias(ERROR),
-        pl.when(fresh).then(pl.lit(column, pl.String)).otherwise(ERROR_COLUMN).alias(ERROR_COLUMN),
+        pl.when(fresh).then(pl.lit(column).cast(pl.String)).otherwise(ERROR_COLUMN).alias(ERROR_COLUMN),
     )

@@ -82,7 +82,7 @@ def records_of(frame: pl.DataFrame) -> list[dict[str, Any]]:
 
 def to_python(series: pl.Series) -> list[Any]:
     """The values of a column. Decimals that a float holds digit for digit become floats."""
-    if is_mixed(series.dtype):
+    if is_mixed(series.dtype) or series.dtype == LOOSE:
         return json.loads(f"[{series.ext.storage().fill_null('null').str.join(',').item()}]")
     return (series.cast(pl.Float64) if is_short_decimal(series.dtype) else series).to_list()
 

@@ -61,6 +61,25 @@ def as_number(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return pl.when(number.is_finite()).then(number)
 
 
+def as_key(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Text that is the same for 42, 42.0 and "42"."""
+    text = as_text(values, dtype)
+    if not (dtype.is_float() or dtype.is_decimal() or is_mixed(dtype)):
+        return text
+    plain = without_zeros(text)
+    return pl.when(values.ext.storage().str.starts_with('"')).then(text).otherwise(plain) if is_mixed(dtype) else plain
+
+
+def without_zeros(number: pl.Expr) -> pl.Expr:
+    """A number's text without the zeros that end its fraction."""
+    return number.str.replace(r"^(-?[0-9]+)\.0+$|^(-?[0-9]+\.[0-9]*[1-9])0+$", "${1}${2}")
+
+
+def key_of(series: pl.Series) -> pl.Series:
+    """`as_key` for a series."""
+    return series.to_frame().select(as_key(pl.first(), series.dtype).alias(series.name)).to_series()
+
+
 def text_of(series: pl.Series) -> pl.Series:
     """`as_text` for a series."""
     if series.dtype == pl.String:
@@ -71,3 +90,18 @@ def text_of(series: pl.Series) -> pl.Series:
 def is_blank(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Null, or empty text."""
     return as_text(values, dtype).fill_null("") == "" if dtype == pl.String or is_mixed(dtype) else values.is_null()
+
+
+def blank_of(series: pl.Series) -> pl.Series:
+    """`is_blank` for a series."""
+    return series.to_frame().select(is_blank(pl.first(), series.dtype)).to_series()
+
+
+def json_rows(frame: pl.DataFrame) -> pl.Series:
+    """Each row as the text of a JSON object."""
+    if not frame.width:
+        return pl.Series(["{}"] * frame.height, dtype=pl.String)
+    if all(dtype in (pl.String, pl.Boolean, pl.Null) or dtype.is_integer() for dtype in frame.dtypes):
+        return frame.to_struct().struct.json_encode()
+    fields = {name: (pl.nth(at), dtype) for at, (name, dtype) in enumerate(frame.schema.items())}
+    return frame.with_columns(json_object(fields).alias(frame.columns[0])).to_series()

@@ -97,7 +97,7 @@ class Scope:
         return self.frame.with_columns(values.alias(columns.HIDDEN))[columns.HIDDEN]
 
     def _reference(self) -> dt.datetime | pl.Series:
-        return self.frame.get_column(hidden.ARRIVAL, default=None) if hidden.ARRIVAL in self.schema else self.now
+        return times.arrivals(self.frame, self.now)
 
     def _time_test(self, name: str, kind: str, operands: list[str]) -> pl.Expr:
         if name not in self._times:

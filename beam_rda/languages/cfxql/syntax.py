@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,6 +92,11 @@ class Query(NamedTuple):
             else:
                 waiting += node.terms
 
+    def columns(self) -> Iterator[str]:
+        """The names that the condition needs."""
+        for test in self.tests():
+            yield from (test.column, *(operand.name for operand in test.operands if isinstance(operand, Word)))
+
 
 class Parameter(NamedTuple):
     """`name operator value`. A bare value is also given as the number, boolean or null that it spells."""
@@ -108,6 +113,11 @@ def number_in(text: str) -> int | float | None:
 
 
 def parse(text: str) -> Query:
+    return _query(text, getattr(text, "spans", ()))
+
+
+@lru_cache(maxsize=16_384)
+def _query(text: str, spans: object) -> Query:
     query: Query = _parse(text, "query")
     return query
 

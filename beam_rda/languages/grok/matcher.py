@@ -36,6 +36,7 @@ class Matcher:
             for capture in translation.captures:
                 fields.setdefault(capture.field, []).append(capture._replace(branches={0: index, **capture.branches}))
         self.schema = pl.Schema({field: _field_type(captures) for field, captures in fields.items()})
+        self.named_patterns = {field: {capture.pattern for capture in captures} for field, captures in fields.items()}
         self._selections = [self._selection(translation.captures) for translation in self._translations]
 
     def match(self, rows: pl.Series, batched: bool = True) -> tuple[pl.DataFrame, pl.Series]:

@@ -37,6 +37,7 @@ class Capture(NamedTuple):
     field: str
     type: str
     branches: dict[int, int]
+    pattern: str = ""
 
     def excludes(self, other: "Capture") -> bool:
         return any(other.branches.get(choice, branch) != branch for choice, branch in self.branches.items())
@@ -193,10 +194,10 @@ class _Translator:
             raise self.error("This '(' is never closed.", start)
         return f"{opening}{body})"
 
-    def capture(self, field: str, kind: str, start: int) -> str:
+    def capture(self, field: str, kind: str, start: int, pattern: str = "") -> str:
         if kind not in ("", "int", "float"):
             raise self.error(f"A field's type is int or float, not {kind!r}.", start)
-        self.captures.append(Capture(_column(field), kind, dict(self.branches)))
+        self.captures.append(Capture(_column(field), kind, dict(self.branches), pattern))
         return "("
 
     def reference(self, found: re.Match[str]) -> str:
@@ -205,7 +206,7 @@ class _Translator:
             raise self.error(f"There is no grok pattern {name}.{suggest(name, self.library)}", found.start())
         if any(name == outer for outer, _, _ in self.inside):
             raise self.error(f"{name} is defined by itself.", found.start())
-        opening = self.capture(found[2], found[3] or "", found.start()) if found[2] else "(?:"
+        opening = self.capture(found[2], found[3] or "", found.start(), name) if found[2] else "(?:"
         self.inside.append((name, *found.span()))
         captures = len(self.captures)
         body = self.whole(self.library[name])

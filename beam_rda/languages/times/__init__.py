@@ -1,9 +1,11 @@
 """Times and durations, as people and programs write them."""
 
-from beam_rda.languages.times.columns import as_times, check_format, check_timezone, read_times, why_unread, write_times
+from beam_rda.languages.times.columns import arrivals, timestamps, as_times, check_format, check_timezone, read_times, why_unread, write_times
 from beam_rda.languages.times.moments import parse_duration, parse_moment, parse_period
 
 __all__ = [
+    "arrivals",
+    "timestamps",
     "as_times",
     "check_format",
     "check_timezone",

@@ -9,7 +9,9 @@ import polars as pl
 
 from beam_rda.errors import TextError, suggest
 from beam_rda.languages.times import spellings
-from beam_rda.values.text import ISO_8601, text_of
+from beam_rda.values import hidden
+from beam_rda.values.columns import get
+from beam_rda.values.text import ISO_8601, blank_of, text_of
 from beam_rda.values.types import TIMESTAMP
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -149,3 +151,19 @@ def _since_epoch(values: pl.Series, unit: str) -> pl.Series:
     in_range = (rough * (_NANOSECONDS[unit] / 1e9)).is_between(_YEAR_1, _YEAR_10000, closed="left")
     dtype = pl.Datetime("ns", "UTC") if inner == "ns" else TIMESTAMP
     return numbers.to_frame().select(pl.when(in_range).then(ticks).cast(dtype)).to_series()
+
+
+def arrivals(frame: pl.DataFrame, now: dt.datetime) -> pl.Series | dt.datetime:
+    """What a date without a year is placed by."""
+    return frame[hidden.ARRIVAL].fill_null(now) if hidden.ARRIVAL in frame.columns else now
+
+
+def timestamps(frame: pl.DataFrame, name: str, now: dt.datetime) -> tuple[pl.DataFrame, pl.Series]:
+    """A column as times, and the frame with the rows flagged where it holds something else."""
+    values = get(frame, name)
+    read = as_times(values, arrivals(frame, now))
+    if read.null_count() > values.null_count():
+        frame = hidden.flag(frame, read.is_null() & ~blank_of(values), name, why_unread(values))
+    return frame, read
+
+

@@ -1,0 +1,154 @@
+"""dm:dedup. Only digests are shuffled: the rows wait where they are, and learn which of them lost."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+import apache_beam as beam
+import polars as pl
+from apache_beam.transforms import userstate
+
+from beam_rda.core import barrier
+from beam_rda.core.barrier import Parcel
+from beam_rda.core.batch import Batch, BatchCoder, in_order, merged, order_columns
+from beam_rda.core.bot import Bot
+from beam_rda.core.parameters import Column, Columns, Duration, lower
+from beam_rda.core.run import Rows
+from beam_rda.languages.times import timestamps
+from beam_rda.errors import ParameterError, RdaError
+from beam_rda.values import checksums, hidden
+from beam_rda.values.columns import HIDDEN, find, visible
+from beam_rda.values.digests import digest, text_digest
+
+_KEY, _TIME, _BATCH, _ROW = (f"{HIDDEN}{name}" for name in ("key", "time", "batch", "row"))
+_STRETCH = 1 << 20
+"""Batches whose places agree but for this many neighbours come back together, and so can share an output file."""
+_STATE_KEYS = 256
+_DIGEST_SHARE = 4
+"""A row's digest is taken to be this many times smaller than the row."""
+
+
+class Dedup(Bot, name="dm:dedup"):
+    """Drop repeats across the whole input, or each window. Nulls equal each other."""
+
+    example = "@dm:dedup  columns = 'host' & keep = 'last'"
+
+    columns: Columns | None = None
+    """By default all. Rows in which all the named columns are null are all kept."""
+    keep: Annotated[Literal["first", "last"], lower] = "first"
+    within: Duration | None = None
+    """Emit a key again once this long has passed since it was last emitted."""
+    timestamp: Column | None = None
+    """The column that `within` goes by. By default, the rows' event time. Rows with no time are all kept."""
+
+    def check(self) -> None:
+        if self.timestamp and not self.within:
+            raise ParameterError("timestamp is for within.", "timestamp")
+        if self.within and self.keep == "last":
+            raise ParameterError("With within, the first row of each period is kept.", "keep")
+
+    def build(self, rows: Rows) -> Rows:
+        marked = self.each("Digest", rows.batches, self._marked)
+        if self.within and not rows.bounded and not rows.windowed:
+            pieces = marked | "By key" >> beam.FlatMap(_by_key).with_output_types(tuple[int, Batch])
+            return rows.but(pieces | "Remember" >> beam.ParDo(_Remember(self)))
+        barrier.require_an_end(rows)
+        count = -(-barrier.partition_count(self.step, rows) // _DIGEST_SHARE)
+        entries = marked | "Entries" >> beam.Map(_entries)
+        partitions = barrier.shuffle(self.step, "By digest", entries, lambda batch: (batch.frame[_KEY] % count).cast(pl.UInt32))
+        held = self.each("Hold", marked, self._held)
+        both = (held, self.each("Judge", partitions, self._losers)) | "With verdicts" >> beam.Flatten()
+        return rows.but(self.each("Sift", barrier.group("By batch", both), self._sifted))
+
+    def _marked(self, batch: Batch) -> Iterator[Any]:
+        frame, rejects = self.sort_out(self.on(batch, self._keys), batch.frame)
+        self.step.count(in_=batch.frame.height)
+        yield batch.but(frame, place=secrets.randbits(42) * _STRETCH if batch.place is None else batch.place)
+        yield from rejects
+
+    def _keys(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A row that is kept whatever the others are has a null key."""
+        names = self.columns or [name for name in visible(frame) if name != self.timestamp]
+        keys = text_digest(checksums.encoded(frame, names)) if self.batch.open else digest(frame, names)
+        counts = pl.any_horizontal(find(frame.schema, name).values.is_not_null() for name in names) if self.columns else pl.lit(True)
+        if self.timestamp:
+            frame, times = timestamps(frame, self.timestamp, self.step.now)
+            frame = frame.with_columns(times.dt.epoch("us").alias(_TIME))
+        elif self.within:
+            if frame.height and hidden.EVENT_TIME not in frame.columns:
+                raise ParameterError("These rows have no event time, so within needs timestamp.")
+            frame = frame.with_columns(frame.get_column(hidden.EVENT_TIME, default=pl.Series(dtype=pl.Int64)).alias(_TIME))
+        return frame.with_columns(pl.when(counts, pl.col(_TIME).is_not_null() if self.within else True).then(keys).alias(_KEY))
+
+    def _held(self, batch: Batch) -> Iterator[tuple[int, Any]]:
+        assert batch.place is not None
+        yield batch.place // _STRETCH, (batch.place, Parcel.of(self.step, batch.but(batch.frame.drop(_KEY, _TIME, strict=False))))
+
+    def _losers(self, numbered: tuple[int, Batch]) -> Iterator[tuple[int, Any]]:
+        entries = numbered[1].frame
+        if self.within:
+            entries = entries.filter(pl.col(_KEY).is_duplicated()).sort(_KEY, _TIME, maintain_order=True)
+            losers = entries.filter(~self.emitted(entries, {}))
+        else:
+            losers = entries.filter(~(pl.col(_KEY).is_first_distinct() if self.keep == "first" else pl.col(_KEY).is_last_distinct()))
+        for (place,), rows in losers.select(_BATCH, _ROW).partition_by(_BATCH, as_dict=True).items():
+            yield place // _STRETCH, (place, rows[_ROW].to_numpy())
+
+    def emitted(self, entries: pl.DataFrame, last: dict[int, int]) -> pl.Series:
+        """Which entries are at least `within` from the last emitted one of their key. `last` is brought up to date."""
+        assert self.within
+        within, result = self.within // self.within.resolution, []
+        for key, time in zip(entries[_KEY].to_list(), entries[_TIME].to_list(), strict=True):
+            before = last.get(key)
+            result.append(key is None or before is None or abs(time - before) >= within)
+            if result[-1] and key is not None and (before is None or time > before):
+                last[key] = time
+        return pl.Series(result, dtype=pl.Boolean)
+
+    def _sifted(self, pair: tuple[int, Iterable[tuple[int, Any]]]) -> Iterator[Batch]:
+        parcels, losers = {}, dict[int, list[Any]]()
+        for place, item in pair[1]:
+            if isinstance(item, Parcel):
+                parcels[place] = item
+            else:
+                losers.setdefault(place, []).append(item)
+        if losers.keys() - parcels.keys():
+            raise RdaError("The runner retried one half of a bundle and not the other. Run again.")
+        for place in sorted(parcels):
+            batch = parcels[place].open(self.step)
+            kept = pl.repeat(True, batch.frame.height, eager=True)
+            for rows in losers.get(place, []):
+                kept.scatter(rows, False)
+            self.step.count(dropped=len(kept) - kept.sum(), out=kept.sum())
+            yield batch.but(batch.frame.filter(kept))
+
+
+def _entries(batch: Batch) -> Batch:
+    frame = batch.frame.with_row_index(_ROW).with_columns(pl.lit(batch.place, pl.Int64).alias(_BATCH))
+    return Batch(frame.select(_KEY, _BATCH, _ROW, *order_columns(frame), *{_TIME} & set(frame.columns)).drop_nulls(_KEY))
+
+
+def _by_key(batch: Batch) -> Iterator[tuple[int, Batch]]:
+    return barrier.pieces(batch, (batch.frame[_KEY] % _STATE_KEYS).fill_null(0).cast(pl.UInt32))
+
+
+class _Remember(beam.DoFn):
+    """On a stream, each share of the keys has a table of when they were last emitted. A key is forgotten after two periods."""
+
+    LAST = userstate.ReadModifyWriteStateSpec("last", BatchCoder())
+
+    def __init__(self, bot: Dedup) -> None:
+        self.bot = bot
+
+    def process(self, pair: tuple[int, Batch], state: Any = beam.DoFn.StateParam(LAST)) -> Iterator[Batch]:
+        assert self.bot.within
+        batch, schema = pair[1], {_KEY: pl.UInt128, _TIME: pl.Int64}
+        known = (state.read() or Batch(pl.DataFrame(schema=schema))).frame
+        frame = batch.frame.sort(_TIME, maintain_order=True)
+        last = dict(known.join(frame, _KEY, "semi").iter_rows())
+        kept = frame.filter(self.bot.emitted(frame, last))
+        known = pl.concat([known.join(frame, _KEY, "anti"), pl.DataFrame([list(last), list(last.values())], schema, orient="col")])
+        horizon = 2 * self.bot.within // self.bot.within.resolution
+        state.write(Batch(known.filter(pl.col(_TIME) > frame[_TIME].drop_nulls()[0] - horizon) if last else known))
+        self.bot.step.count(dropped=frame.height - kept.height, out=kept.height)
+        yield merged([batch.but(in_order(kept).drop(_KEY, _TIME))])

@@ -1,0 +1,119 @@
+"""Bots that hide values."""
+
+import os
+from typing import Annotated, Literal
+
+import polars as pl
+from pydantic import BeforeValidator, Field
+
+from beam_rda.core.parameters import Columns, Regex, lower, split
+from beam_rda.core.run import Run
+from beam_rda.core.shapes import ValueBot
+from beam_rda.errors import MissingColumnError, ParameterError
+from beam_rda.languages import regex
+from beam_rda.values import hidden, privacy
+from beam_rda.values.columns import HIDDEN, get, put
+from beam_rda.values.text import key_of, text_of
+
+Character = Annotated[str, Field(min_length=1, max_length=1)]
+SecretName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def secret_in(variable: str) -> str:
+    """Read where it is needed, so that the graph holds only the variable's name."""
+    if not os.environ.get(variable):
+        raise ParameterError("The environment variable that secret_env names is not set.", "secret_env")
+    return os.environ[variable]
+
+
+class Hiding(ValueBot):
+    masks = True
+
+    columns: Columns
+    scrub_source: bool = True
+    """Also hide the value in the text that it was cut out of, such as `raw` after grok."""
+
+    def cover(self, values: pl.Series) -> pl.Series:
+        raise NotImplementedError
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        plain = {name: get(frame, name) for name in self.columns}
+        covers = {name: self.cover(values) for name, values in plain.items()}
+        sources = {name: self.batch.lineage.get(name, ()) if self.scrub_source else () for name in plain}
+        for source in dict.fromkeys(each for every in sources.values() for each in every if not each.startswith(HIDDEN)):
+            names = [name for name in plain if source in sources[name]]
+            try:
+                text = text_of(get(frame, source))
+            except MissingColumnError:
+                continue
+            kinds = {name: [kind.removeprefix(HIDDEN) for kind in sources[name] if kind.startswith(HIDDEN)] for name in names}
+            scrubbed = self._scrubbed(text, [(text_of(plain[name]), covers[name], kinds[name]) for name in names])
+            frame = put(frame, source, scrubbed)
+        for name, cover in covers.items():
+            frame = put(frame, name, cover)
+        return frame
+
+    def _scrubbed(self, text: pl.Series, secrets: list[tuple[pl.Series, pl.Series, list[str]]]) -> pl.Series:
+        """Where a value has changed since it was cut out, and so cannot be found, the whole text is masked."""
+        lost = pl.repeat(False, len(text), eager=True)
+        for plain, cover, kinds in secrets:
+            present = (plain != "").fill_null(False)
+            lost |= present & ~text.str.contains(plain, literal=True).fill_null(True)
+            text = privacy.replaced(text, plain, cover).zip_with(present, text)
+            if kinds and plain.has_nulls():  # a line that did not parse still holds its addresses
+                text = privacy.redacted(text.set(present, None), kinds, "*").zip_with(plain.is_null(), text)
+        self.step.count(source_masked_whole=lost.sum())
+        return privacy.masked(text).zip_with(lost, text) if lost.any() else text
+
+
+class Mask(Hiding, name="dm:mask"):
+    """Mask values, keeping their length. Numbers are masked as text, and null stays null."""
+
+    example = "@dm:mask  columns = 'ip' & pos = 3"
+
+    pos: Annotated[int, Field(gt=-(2**31), lt=2**31)] = 0
+    """3 shows the first three characters, and -3 the last three. A value no longer than that is masked whole."""
+    char: Character = "*"
+
+    def cover(self, values: pl.Series) -> pl.Series:
+        return privacy.masked(text_of(values), self.pos, self.char)
+
+
+class Pseudonymize(Hiding, name="dm:pseudonymize"):
+    """Replace each value with an HMAC of it alone, so that rows still join across columns and runs."""
+
+    example = "@dm:pseudonymize  columns = 'user' & secret_env = 'RDA_SECRET'"
+
+    secret_env: SecretName
+    """The name of the environment variable that holds the key."""
+
+    def look(self, run: Run) -> None:
+        if run.in_process:
+            secret_in(self.secret_env)
+
+    def cover(self, values: pl.Series) -> pl.Series:
+        return privacy.pseudonyms(key_of(values), secret_in(self.secret_env))
+
+
+class Redact(ValueBot, name="dm:redact"):
+    """Mask personal data inside free text."""
+
+    masks = True
+    example = "@dm:redact  columns = 'note' & kinds = 'email,card'"
+
+    columns: Columns
+    kinds: Annotated[list[Annotated[Literal["email", "ip", "card", "ssn"], lower]], BeforeValidator(split)] | None = None
+    """By default all four, or none if `expr` is given. A card's number must pass Luhn's check."""
+    expr: Regex | None = None
+    """A Python regex whose matches are masked too."""
+    char: Character = "*"
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        kinds = self.kinds if self.kinds is not None else [] if self.expr else list(privacy.KINDS)
+        for name in self.columns:
+            text, spans = text_of(get(frame, name)), {}
+            if self.expr:
+                spans, failed = regex.compiled(self.expr).spans(text)
+                frame = hidden.flag(frame, failed, name, regex.TOO_HARD)
+            frame = put(frame, name, privacy.redacted(text, kinds, self.char, spans))
+        return frame

@@ -1,0 +1,106 @@
+"""Making output visible whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import filelock
+
+from beam_rda.core.step import Step
+from beam_rda.core.storage import explained, is_local, locate
+from beam_rda.errors import RdaError
+
+
+def staging_url(url: str, run_id: str) -> str:
+    """A hidden name beside the final one, and so on the same file system."""
+    folder, _, name = url.rpartition("/")
+    return f"{folder}/.{name[:150]}.{run_id}.staging"
+
+
+@contextmanager
+def uninterrupted(step: Step) -> Iterator[None]:
+    """An interrupt waits for this block, and the block does not start after one."""
+    run = step.local_run
+    with run.writing if run else nullcontext():
+        if run and run.stopped:
+            raise RdaError("The run was stopped.")
+        yield
+
+
+@contextmanager
+def staging(step: Step, root: str, url: str, target: str) -> Iterator[BinaryIO]:
+    """Write the file `url`, at or below `root`, which is removed if the run ends without publishing it."""
+    system, path = locate(url)
+    with explained(target, "write"):
+        with uninterrupted(step):
+            if run := step.local_run:
+                run.leftovers[root] = partial(remove, root)
+            if is_local(url):
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+            file = Path(path).open("wb") if is_local(url) else system.open(path, "wb")  # noqa: SIM115
+        try:
+            with file:
+                yield file
+                _to_disk(url, file)
+        except BaseException:
+            remove(url)
+            raise
+
+
+def _to_disk(url: str, file: BinaryIO) -> None:
+    if is_local(url):
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def move(staged: str, url: str) -> None:
+    """A rename locally. An object store copies, which it does whole."""
+    system, path = locate(url)
+    if not is_local(url):
+        system.mv(locate(staged)[1], path)
+        return
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileNotFoundError):
+        shutil.copymode(path, staged)
+    Path(staged).replace(path)
+
+
+def replace_file(url: str, content: bytes, run_id: str) -> None:
+    system, path = locate(url)
+    with explained(url, "write"):
+        if not is_local(url):
+            system.pipe_file(path, content)
+            return
+        staged = Path(staging_url(path, run_id))
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with staged.open("wb") as file:
+                file.write(content)
+                _to_disk(url, file)
+            move(str(staged), url)
+        finally:
+            staged.unlink(missing_ok=True)
+
+
+def remove(url: str) -> None:
+    system, path = locate(url)
+    with suppress(OSError):
+        system.rm(path, recursive=True) if system.isdir(path) else system.rm_file(path)
+
+
+@contextmanager
+def exclusive(url: str) -> Iterator[None]:
+    """Keep other runs on this machine from publishing to the same place."""
+    if not is_local(url):
+        yield
+        return
+    lock = Path(staging_url(url, "lock"))
+    with filelock.FileLock(lock):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)  # safe while held: a waiter that gets an unlinked file tries again

@@ -1,0 +1,24 @@
+"""Bots by the names that pipeline text gives them."""
+
+from typing import Any
+
+from beam_rda.errors import RdaError, suggest
+
+_BOTS: dict[str, Any] = {}
+
+
+def register(bot: type, *names: str) -> None:
+    _BOTS.update(dict.fromkeys(names, bot))
+
+
+def every() -> list[Any]:
+    """The bots declared so far, in the order of their declaration."""
+    return list(dict.fromkeys(_BOTS.values()))
+
+
+def find(name: str) -> Any:
+    plain = name.lstrip("@*#").lower().replace("_", "-").removesuffix("-multi-proc")
+    found = [bot for known, bot in _BOTS.items() if plain in (known, known.partition(":")[2])]
+    if not found:
+        raise RdaError(f"There is no bot {name!r}.{suggest(plain if ':' in plain else f'dm:{plain}', _BOTS).partition(' Choose')[0]}")
+    return found[0]

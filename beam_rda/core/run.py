@@ -1,0 +1,114 @@
+"""What the bots of one pipeline share while its graph is built and, on a local runner, while it runs."""
+
+import datetime as dt
+import os
+import secrets
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+
+from beam_rda.core.batch import Batch
+from beam_rda.core.spill import Spill
+from beam_rda.core.storage import File, absolute
+
+BATCH_BYTES = 8 << 20
+
+
+class RdaOptions(PipelineOptions):
+    @classmethod
+    def _add_argparse_args(cls, parser: Any) -> None:
+        parser.add_argument("--rda_workspace", help="Where datasets and positions are kept. Default: $RDA_WORKSPACE, or .rda")
+        parser.add_argument("--rda_batch_bytes", type=int, help="About how much input makes one batch.")
+
+
+def workspace_url(given: str | None = None) -> str:
+    return absolute(given or os.environ.get("RDA_WORKSPACE") or ".rda").rstrip("/")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A collection of batches, and what is known of it before it is computed."""
+
+    batches: Any
+    size: int | None = None
+    """Roughly how many bytes."""
+    files: tuple[File, ...] = ()
+    """What the rows were read from, by which a sink that appends knows a rerun."""
+    incremental: bool = False
+    """The rows are only the new part of their source."""
+    encoding: str = "utf-8"
+
+    def but(self, batches: Any, **changes: Any) -> "Rows":
+        batches.element_type = Batch
+        return replace(self, batches=batches, **changes)
+
+    @property
+    def bounded(self) -> bool:
+        return bool(self.batches.is_bounded)
+
+    @property
+    def windowed(self) -> bool:
+        return not isinstance(self.batches.windowing.windowfn, beam.window.GlobalWindows)
+
+
+class Run:
+    _here: "weakref.WeakValueDictionary[str, Run]" = weakref.WeakValueDictionary()
+
+    def __init__(self, pipeline: beam.Pipeline) -> None:
+        ours = pipeline.options.view_as(RdaOptions)
+        self.now = dt.datetime.now(dt.UTC)
+        self.id = f"{self.now:%Y%m%d%H%M%S%f}{secrets.token_hex(3)}"
+        self.name: str | None = None
+        """Tells this pipeline's `new_only` position from another's."""
+        self.workspace = workspace_url(ours.rda_workspace)
+        self.batch_bytes: int = ours.rda_batch_bytes or BATCH_BYTES
+        self.labels: list[str] = []
+        self.rows: dict[Any, Rows] = {}
+        self.datasets: dict[str, list[Rows | list[File]]] = {}
+        """What earlier steps of this run save, each as the pieces that make it up."""
+        self.staged: list[tuple[Any, Callable[..., Any]]] | None = None
+        """A launcher sets this to a list, to publish every sink's output only once all steps have succeeded."""
+        self.targets: dict[str, list[tuple[str, Any]]] = {}
+        """For each place that sinks write to, their modes and their `published` collections."""
+        self.rows_read = 0
+        self.results: list[Any] = []
+        """The tables that a launcher shows or returns once the run is over."""
+        self.schemas: dict[str, Any] = {}
+        """The JSON Schemas that datasets are bound to."""
+        is_direct = type(pipeline.runner).__name__.endswith(("DirectRunner", "FnApiRunner"))
+        self.in_process = is_direct and pipeline.options.view_as(DirectOptions).direct_running_mode != "multi_processing"
+        self.stopped = False
+        self.writing = threading.RLock()
+        """Held while output is made visible, so that an interrupt waits for it."""
+        self.spill = Spill()
+        self.leftovers: dict[str, Callable[[], None]] = {}
+        self.close = weakref.finalize(self, _clear_up, self.spill, self.leftovers)
+        self._here[self.id] = self
+
+    @classmethod
+    def of(cls, pipeline: beam.Pipeline) -> "Run":
+        if not hasattr(pipeline, "_rda_run"):
+            pipeline._rda_run = cls(pipeline)
+        return pipeline._rda_run
+
+    @classmethod
+    def here(cls, run_id: str) -> "Run | None":
+        """The run, if this worker is the process that built its graph."""
+        return cls._here.get(run_id)
+
+    def stop(self) -> None:
+        """Make every worker thread give up, and remove what was staged and not published."""
+        with self.writing:
+            self.stopped = True
+            self.close()
+
+
+def _clear_up(spill: Spill, leftovers: dict[str, Callable[[], None]]) -> None:
+    spill.close()
+    for remove in list(leftovers.values()):
+        remove()

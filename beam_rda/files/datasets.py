@@ -1,0 +1,207 @@
+"""Datasets: folders of Parquet parts in the workspace, known by name."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import polars as pl
+
+from beam_rda.core import barrier, manifest, publishing
+from beam_rda.core.batch import Batch, rekeyed
+from beam_rda.core.bot import Bot
+from beam_rda.core.parameters import Regex, checked
+from beam_rda.core.run import Rows, Run
+from beam_rda.core.shapes import RowBot
+from beam_rda.core.storage import File, explained, locate
+from beam_rda.errors import FileError, suggest
+from beam_rda.files.formats.base import Options
+from beam_rda.files.listing import published_files
+from beam_rda.files.loadfile import read
+from beam_rda.files.savefile import Sink
+from beam_rda.files.schemas import JsonSchema
+from beam_rda.languages import regex
+
+_NAME = re.compile(r"\w[\w. -]{0,150}")
+Pieces = list[Rows | list[File]]
+"""A dataset as this run sees it: stored files, and rows that earlier steps save."""
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise ValueError("a dataset's name holds letters, digits, spaces, '_', '.' and '-', and does not start with the last three")
+
+
+DatasetName = Annotated[str, checked(_check_name)]
+
+
+def folder_of(name: str, workspace: str) -> str:
+    return f"{workspace}/datasets/{name}"
+
+
+def stored_names(workspace: str) -> list[str]:
+    system, path = locate(f"{workspace}/datasets")
+    with explained(workspace, "read"):
+        system.invalidate_cache()
+        folders = system.ls(path, detail=False) if system.isdir(path) else []
+        names = (folder.rstrip("/").rpartition("/")[2] for folder in folders if system.isfile(f"{folder}/{manifest.NAME}"))
+        return sorted(filter(_NAME.fullmatch, names))
+
+
+def delete(name: str, workspace: str) -> None:
+    """The manifest goes first, and with it the whole dataset at once."""
+    folder = folder_of(name, workspace)
+    system, path = locate(folder)
+    with explained(folder, "delete"), publishing.exclusive(folder):
+        system.rm_file(f"{path}/{manifest.NAME}")
+        publishing.remove(folder)
+
+
+def pieces_of(name: str, run: Run) -> Pieces:
+    if name in run.datasets:
+        return run.datasets[name]
+    files = published_files(folder_of(name, run.workspace)) if _NAME.fullmatch(name) else None
+    return [] if files is None else [files]
+
+
+def advice(name: str, run: Run) -> str:
+    if not _NAME.fullmatch(name):
+        return ""
+    return f" There is no dataset {name!r} in {run.workspace}.{suggest(name, [*run.datasets, *stored_names(run.workspace)])}"
+
+
+class _Files(Bot):
+    is_source = True
+
+    files: Any
+
+    def build(self, rows: Rows) -> Rows:
+        return read(self, rows.batches, vars(self).pop("files"), Options())
+
+
+class Stack(Bot):
+    """Datasets one below another."""
+
+    is_source = True
+
+    datasets: Any
+
+    def build(self, rows: Rows) -> Rows:
+        return stacked(self, rows, [piece for pieces in vars(self).pop("datasets") for piece in pieces])
+
+
+def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) -> Rows:
+    """`given` are the step's own input, which comes first."""
+    step, pipeline = bot.step, start.batches.pipeline
+    if given is None and len(pieces) <= 1 and not any(isinstance(piece, Rows) for piece in pieces):
+        return read(bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options())
+    run = Run.of(pipeline)
+    every = [piece if isinstance(piece, Rows) else run.rows[pipeline | f"Files {at}" >> _Files(piece)] for at, piece in enumerate(pieces)]
+    every = [given, *every] if given else every
+    if any(rows.windowed or not rows.bounded for rows in every):
+        raise FileError("Rows in windows, or from a stream, cannot be recalled or stacked in the run that saves them.")
+
+    def placed(at: int, batch: Batch) -> Iterator[Batch]:
+        height = batch.frame.height
+        step.count(**{"in_" if given and at == 0 else "added": height}, out=height)
+        if len(every) == 1:
+            yield batch
+        else:
+            yield batch.but(rekeyed(batch.frame, step.number, at), closing=batch.closing and at == 0, place=None)
+
+    batches = [bot.each(f"Piece {at}", rows.batches, lambda batch, at=at: placed(at, batch)) for at, rows in enumerate(every)]
+    if len(every) == 1:
+        return every[0].but(batches[0])
+    sizes = [rows.size for rows in every]
+    # Rows of several inputs have no one identity.
+    return barrier.settle(step, Rows(batches[0], None if None in sizes else sum(filter(None, sizes))), more=batches[1:])
+
+
+class Save(Sink, RowBot, name="dm:save"):
+    """Save a dataset in the workspace, atomically. Later steps of the same run can recall it."""
+
+    example = "*dm:filter  status >= 500 GET host, status\n--> @dm:save  name = 'errors'"
+
+    name: DatasetName
+    """One that starts with `temp-` lasts only for the run."""
+    append: bool | None = None
+    """By default, only what comes from a stream or `new_only` is appended."""
+    schema: Any = None
+    """A JSON Schema, as for `dm:validate-data`. The dataset stays bound to it: a row that fails it is a row error."""
+    allow_network: bool = False
+    """Let the schema's `$ref` be fetched."""
+
+    def look(self, run: Run) -> None:
+        self.before = pieces_of(self.name, run) if self.append is not False else []
+        run.datasets[self.name] = [Rows(None)]  # enough for `check`; `build` puts the rows here
+        stored = manifest.Manifest.read(folder_of(self.name, run.workspace))
+        if self.schema is not None:
+            run.schemas[self.name] = JsonSchema.find(self.schema, run, self.allow_network)
+        elif stored and stored.json_schema:
+            run.schemas.setdefault(self.name, JsonSchema(**stored.json_schema))
+        self.bound = run.schemas.get(self.name)
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self.bound.flag(frame) if self.bound else frame
+
+    def build(self, rows: Rows) -> Rows:
+        run, before = Run.of(rows.batches.pipeline), vars(self).pop("before")
+        append = rows.incremental or not rows.bounded if self.append is None else self.append
+        rows = fresh = RowBot.build(self, rows)
+        if not self.name.startswith("temp-"):
+            barrier.require_an_end(rows)
+            schema = self.bound.stored() if self.bound else None
+            mode = "append" if append else "replace"
+            fresh = self.to_folder(rows, folder_of(self.name, run.workspace), mode, [], format="parquet", extension="parquet", sep=None, json_schema=schema)
+        run.datasets[self.name] = [*before, fresh] if append else [rows]
+        return rows
+
+
+class Recall(Bot, name="dm:recall"):
+    """Replace the rows with a dataset."""
+
+    is_source = True
+    example = "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'missing'\n--> @dm:empty\n--> @dm:recall  name = 'missing'"
+
+    name: DatasetName
+    return_empty: bool = False
+    """Take a dataset that does not exist for an empty one."""
+
+    def look(self, run: Run) -> None:
+        self.pieces = pieces_of(self.name, run)
+        if not self.pieces and not self.return_empty:
+            raise FileError(advice(self.name, run).strip())
+
+    def build(self, rows: Rows) -> Rows:
+        return stacked(self, rows, vars(self).pop("pieces"))
+
+
+class Concat(Bot, name="dm:concat"):
+    """Replace the rows with the datasets whose whole name matches, stacked in the order of their names."""
+
+    is_source = True
+    example = """*dm:filter  status = 404 GET host, status
+--> @dm:save  name = 'temp-a'
+--> @dm:eval  seen = 'True'
+--> @dm:save  name = 'temp-b'
+--> @dm:concat  names = 'temp-.*'"""
+
+    names: Regex
+    return_empty: bool = False
+    """It is no error if none matches."""
+
+    def look(self, run: Run) -> None:
+        known = pl.Series(sorted({*run.datasets, *stored_names(run.workspace)}), dtype=pl.String)
+        names = known.filter(regex.compiled(self.names).test(known, "fullmatch")[0])
+        if names.is_empty() and not self.return_empty:
+            raise FileError(f"No dataset's name matches {self.names!r}.{suggest(self.names, known)}")
+        self.pieces = [piece for name in names for piece in pieces_of(name, run)]
+
+    def build(self, rows: Rows) -> Rows:
+        return stacked(self, rows, vars(self).pop("pieces"), None if self.is_source else rows)
+
+
+class ConcatInputDataset(Concat, name="dm:concat-input-dataset"):
+    """Add the datasets whose whole name matches below the present rows."""
+
+    is_source = False
+    example = "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'temp-a'\n--> @dm:concat-input-dataset  names = 'temp-a'"

@@ -1,0 +1,173 @@
+"""A folder of parts: writing them in parallel, and publishing them with a manifest."""
+
+import datetime as dt
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+import polars as pl
+
+from beam_rda.core import manifest, publishing
+from beam_rda.core.batch import Batch, first_key, merged, user_columns
+from beam_rda.core.loads import Load
+from beam_rda.core.manifest import Manifest, Part
+from beam_rda.core.step import Step
+from beam_rda.core.storage import explained, is_local, locate, shown
+from beam_rda.errors import ColumnError, FileError, LimitError
+from beam_rda.files import identity
+from beam_rda.files.formats import FORMATS
+from beam_rda.files.formats.text import compression_of, through
+from beam_rda.files.listing import NULL_PARTITION
+from beam_rda.values import columns
+from beam_rda.values.text import as_json, as_text
+
+Staged = tuple[str, Part | None, list[str]]
+"""The folder that a part is for, the part, and all the columns."""
+
+
+def window_name(window: tuple[dt.datetime, dt.datetime]) -> str:
+    start = window[0]
+    return f"window-{start:%Y%m%dT%H%M%S}{f'.{start.microsecond:06}' if start.microsecond else ''}Z"
+
+
+@dataclass(frozen=True)
+class Folder:
+    step: Step
+    url: str
+    format: str
+    extension: str
+    sep: str | None
+    partition_by: list[str]
+    mode: str
+    loads: list[Load]
+    seen: list[Load]
+    """The loads that were stored when the graph was built."""
+    json_schema: Any = None
+
+    @property
+    def staging(self) -> str:
+        """An object store cannot rename, so there parts are written in place, and only the manifest publishes them."""
+        return publishing.staging_url(self.url, f"{self.step.run_id}-{self.step.number}") if is_local(self.url) else self.url
+
+    def write(self, batches: list[Batch], *_: Any) -> Iterator[Staged]:
+        """A part for each run of neighbouring batches."""
+        runs: list[list[Batch]] = []
+        for batch in batches:
+            if runs and batch.place is not None and runs[-1][-1].place == batch.place - 1:
+                runs[-1].append(batch)
+            else:
+                runs.append([batch])
+        for batch in (merged(run) for run in runs if not run[0].skipped):
+            window = f"{window_name(batch.window)}/" if batch.window else ""
+            # A stream's windows each have their own manifest, so that none grows without end.
+            folder, below = (self.url, window) if self.step.bounded else (f"{self.url}/{window[:-1]}", "")
+            names = columns.visible(batch.frame)
+            if batch.closing or not (batch.frame.height or self.step.bounded):
+                yield folder, None, names
+            if batch.closing and not batch.frame.height:
+                yield folder, self._part(folder, "", batch.frame, {}), names
+            for path, values, frame in self._partitions(batch.frame):
+                yield folder, self._part(folder, below + path, frame, values), names
+
+    def _partitions(self, frame: pl.DataFrame) -> Iterator[tuple[str, dict[str, Any], pl.DataFrame]]:
+        if frame.is_empty() or not self.partition_by:
+            yield from [("", {}, frame)] * bool(frame.height)
+            return
+        if set(self.partition_by) == set(columns.visible(frame)):
+            raise ColumnError("partition_by names every column, which leaves none for the files.")
+        for piece in frame.partition_by(*map(pl.selectors.by_name, self.partition_by)):
+            spelt = piece.head(1).select(
+                spell(columns.col(name), frame.schema[name]).alias(f"{at} {spell.__name__}")
+                for at, name in enumerate(self.partition_by)
+                for spell in (as_text, as_json)
+            ).row(0)
+            texts, values = spelt[::2], [orjson.loads(value or "null") for value in spelt[1::2]]
+            folders = [f"{quote(name, safe='')}={NULL_PARTITION if text is None else quote(text, safe='')}" for name, text in zip(self.partition_by, texts, strict=True)]
+            if max(map(len, folders)) > 255:
+                raise LimitError("A value of partition_by is too long for a folder's name, which holds 255 bytes.")
+            yield "/".join([*folders, ""]), dict(zip(self.partition_by, values, strict=True)), piece.drop(*map(pl.selectors.by_name, self.partition_by))
+
+    def _part(self, folder: str, below: str, frame: pl.DataFrame, values: dict[str, Any]) -> Part:
+        key = "-".join(f"{number:016x}" for number in first_key(frame)[:8] or (0,))
+        path = f"{below}part-{self.step.run_id}-{key}-{secrets.token_hex(3)}.{self.extension}"
+        staged, frame = self._staged(folder, path), user_columns(frame)
+        with publishing.staging(self.step, self.staging if is_local(folder) else staged, staged, f"{self.url}/") as file:
+            with through(compression_of(path), file, "wb") as stream:
+                FORMATS[self.format].write([frame], frame.schema, stream, self.sep)
+            file.flush()
+            return Part(path, frame.height, file.tell(), values)
+
+    def _staged(self, folder: str, path: str) -> str:
+        return f"{self.staging}{folder.removeprefix(self.url)}/{path}"
+
+    def publish(self, staged: list[Staged]) -> str:
+        folder = staged[0][0]
+        parts = sorted((part for _, part, _ in staged if part), key=lambda part: part.path)
+        names = list(dict.fromkeys(name for _, _, some in staged for name in some))
+        with self.step.blamed(), explained(folder, "write"), publishing.uninterrupted(self.step), publishing.exclusive(self.url):
+            old = Manifest.read(folder)
+            if not (old and set(part.path for part in parts) & set(part.path for part in old.parts)):  # else a retry
+                self._commit(folder, old, self._revised(old or Manifest(), parts, names), parts)
+        return f"{folder}/"
+
+    def _revised(self, old: Manifest, parts: list[Part], names: list[str]) -> Manifest:
+        filled = [part for part in parts if part.rows]
+        if self.mode == "append" and any(load in old.loads and load not in self.seen for load in self.loads):
+            raise FileError(f"{shown(self.url)}: another run has just appended the same input. Run again to add what is left.")
+        if self.mode == "replace":
+            kept, loads = [], self.loads
+        else:
+            replaced = {part.path.rpartition("/")[0] for part in filled if self.mode == "replace-partitions"}
+            kept = [part for part in old.parts if part.rows and part.path.rpartition("/")[0] not in replaced]
+            names, loads = list(dict.fromkeys(old.columns + names)), identity.together(old.loads, self.loads)
+        saved = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+        schema = old.json_schema if self.json_schema is None else self.json_schema
+        return Manifest(old.revision + 1, saved, names, kept + filled or parts, loads, schema)
+
+    def _commit(self, folder: str, old: Manifest | None, new: Manifest, parts: list[Part]) -> None:
+        wanted, run = {part.path for part in new.parts}, self.step.local_run
+        if is_local(folder):
+            # A new folder is put together aside, so that other tools too see all of it or none.
+            ready = folder if Path(folder).exists() else f"{self.staging}/.ready"
+            if old is None and ready == folder:
+                publishing.replace_file(f"{folder}/{manifest.NAME}", Manifest().encode(), self.step.run_id)
+            try:
+                for part in (part for part in parts if part.path in wanted):
+                    publishing.move(self._staged(folder, part.path), f"{ready}/{part.path}")
+                publishing.replace_file(f"{ready}/{manifest.NAME}", new.encode(), self.step.run_id)
+            except OSError:
+                _delete(ready, [part.path for part in parts])
+                raise
+            if ready != folder:
+                publishing.move(ready, folder)
+            if self.step.bounded:
+                publishing.remove(self.staging)
+        else:
+            for part in parts if run else []:
+                run.leftovers.pop(f"{folder}/{part.path}", None)
+            publishing.replace_file(f"{folder}/{manifest.NAME}", new.encode(), self.step.run_id)
+        _delete(folder, [part.path for part in [*(old.parts if old else []), *parts] if part.path not in wanted] + _orphans(folder, old, wanted))
+
+
+def _orphans(folder: str, old: Manifest | None, wanted: set[str]) -> list[str]:
+    """Parts that a killed run had moved in. Locally none arrives without the lock, so no live run owns them."""
+    if old is None or not is_local(folder):
+        return []
+    paths = (path for path in Path(folder).glob("part-*") if manifest.PART.fullmatch(path.name))
+    newest = max((part.path.rpartition("/")[2] for part in old.parts), default="")
+    return [path.name for path in paths if path.name not in wanted and path.name > newest and old.revision]
+
+
+def _delete(folder: str, paths: list[str]) -> None:
+    system, root = locate(folder)
+    for path in paths:
+        if manifest.PART.fullmatch(path.rpartition("/")[2]) and ".." not in path.split("/"):
+            with suppress(OSError):
+                system.rm_file(f"{root}/{path}")
+                for parent in Path(path).parents[:-1] if is_local(folder) else []:
+                    Path(root, parent).rmdir()

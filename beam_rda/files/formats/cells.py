@@ -1,0 +1,95 @@
+"""The type of a CSV column, from how all its cells are spelt. A cell is a number only if it is written back as one."""
+
+import polars as pl
+
+from beam_rda.values.text import as_text
+from beam_rda.values.types import DIGITS_IN_FLOAT, MIXED, WIDE_INT, is_mixed, survey
+
+Spelling = frozenset[str | int]
+"""What was seen in a column: text, bool, wide and huge integers, long or respelt fractions, and each number of decimals."""
+
+_NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+|-?[1-9](?:\.[0-9]+)?[eE][-+][0-9]{1,3})$"
+_TEXT = frozenset({"text"})
+_FORMULA = r"'*[-=+@\t\r]"
+_HARMLESS = r"^(?:-|[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)$"
+
+
+def spelling(cells: pl.Series) -> Spelling:
+    for sample in (cells.head(20), cells):
+        sample = sample.drop_nulls()
+        given = sample.filter(sample != "")
+        if given.len() and given.is_in(["true", "false"]).all():
+            found: Spelling = frozenset({"bool"})
+        elif given.str.contains(_NUMBER).all():
+            found = _numbers(given) if len(sample) == cells.count() and given.len() else frozenset()
+        else:
+            return _TEXT
+        if len(cells) <= 20:
+            break
+    return found | {"empty"} if len(given) < len(sample) else found
+
+
+def _numbers(given: pl.Series) -> Spelling:
+    whole = given.cast(pl.Int64, strict=False)
+    found: set[str | int] = {"wide"} if survey(whole) == WIDE_INT else set()
+    if not whole.has_nulls():
+        return frozenset({0, *found})
+    text = pl.first()
+    length, plain = text.str.len_bytes(), ~text.str.contains("[eE]")
+    decimals = pl.when(plain).then((length - text.str.find(".", literal=True) - 1).fill_null(0))
+    fraction = ~plain | (decimals > 0)
+    rewritten = text.cast(pl.Float64).cast(pl.String)
+    facts = given.to_frame().select(
+        decimals=decimals.cast(pl.Int32).fill_null(-1).unique().implode(),
+        huge=(~fraction & whole.is_null()).any(),
+        long=(length - text.str.starts_with("-") > DIGITS_IN_FLOAT + 1).any(),
+        respelt=(fraction & plain & (rewritten != text) & ~(rewritten.str.contains("e") & (length <= 17) & ~text.str.ends_with("0"))).any(),
+        endless=text.cast(pl.Float64).is_infinite().any(),
+    ).row(0, named=True)
+    return frozenset({*facts.pop("decimals"), *found, *(name for name, seen in facts.items() if seen)})
+
+
+def finding(seen: Spelling) -> pl.DataType:
+    kinds = seen - {"empty"}
+    decimals = {kind for kind in kinds if isinstance(kind, int)}
+    if not kinds or kinds == {"bool"}:
+        return pl.Boolean() if kinds else pl.String() if seen else pl.Null()
+    if kinds & {"text", "bool", "endless"} or (decimals == {0} and "huge" in kinds):
+        return pl.String()
+    if decimals == {0}:
+        return WIDE_INT if "wide" in kinds else pl.Int64()
+    if not kinds & {"wide", "huge", "respelt"}:
+        return pl.Float64()
+    return pl.Decimal(DIGITS_IN_FLOAT, min(decimals)) if len(decimals) == 1 and min(decimals) > 0 and "long" not in kinds else MIXED
+
+
+def typed(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if dtype == pl.String:
+        return _unguarded(cells)
+    if dtype == pl.Null:
+        return pl.Series(cells.name, dtype=pl.Null).clear(len(cells))
+    if dtype == pl.Boolean:
+        return cells.replace("", None) == "true"
+    return cells.replace("", None).ext.to(MIXED) if is_mixed(dtype) else cells.cast(dtype, strict=False)
+
+
+def guarded(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Cells for writing. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return values
+    text = as_text(values, dtype)
+    if dtype != pl.String and not is_mixed(dtype):
+        return text
+    return text.map_batches(_guard, pl.String, is_elementwise=True)
+
+
+def _guard(text: pl.Series) -> pl.Series:
+    risky = text.str.contains(f"^{_FORMULA}")
+    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text) if risky.any() else text
+
+
+def _unguarded(cells: pl.Series) -> pl.Series:
+    if not cells.str.starts_with("'").any():
+        return cells
+    rest = cells.str.slice(1)
+    return rest.zip_with((cells.str.contains(f"^'{_FORMULA}") & ~rest.str.contains(_HARMLESS)).fill_null(False), cells)

@@ -1,0 +1,169 @@
+"""CSV and TSV. Arrow reads the blocks that are regular; a regex reads the others and finds their bad records."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from beam_rda.core.storage import shown
+from beam_rda.errors import FileError
+from beam_rda.files.formats import cells, text
+from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, unique_names, unreadable
+from beam_rda.files.formats.layout import find_layout
+from beam_rda.values.types import Findings
+
+_QUOTE = ord('"')
+_QUOTED = '"(?:[^"]++|"")*+'
+
+
+class Delimited(Format):
+    untyped = True
+    by_line = True
+
+    def __init__(self, sep: str) -> None:
+        self.sep = sep
+
+    def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
+        with text.opened(whole.file, options.encoding) as source:
+            sep, _, body = self._header(source, options)
+            return source.splits(whole._replace(start=max(whole.start, body)), size, partial(_record_ends, sep), from_start=True)
+
+    def stated(self, split: Split, options: Options) -> Findings | None:
+        if not options.types:
+            return None
+        with text.opened(split.file, options.encoding) as source:
+            return dict.fromkeys(self._header(source, options)[1], pl.String())
+
+    def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
+        with text.opened(split.file, options.encoding) as source:
+            sep, names, body = self._header(source, options)
+            cut, empty = partial(_record_ends, sep), True
+            for block in source.blocks(max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns):
+                frame, empty = _by_arrow(block, sep, names), False
+                yield by_regex(block, sep, names) if frame is None else frame
+            if empty:
+                yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+
+    def _header(self, source: text.Text, options: Options) -> tuple[str, list[str], int]:
+        """The separator, the names, and the offset of the first record."""
+        head, url = source.head[source.start :], shown(source.file.url)
+        try:
+            sep, above = find_layout(head, self.sep, options.sep, options.skip_rows)
+        except FileError as error:
+            raise FileError(f"{url}: {error}") from None
+        rest = head.split(b"\n", above)[-1] if head.count(b"\n") >= above else b""
+        if not rest.strip():
+            return sep, [], len(source.head)
+        found = _patterns(sep)[0].match(rest + b"\n")
+        assert found
+        if found.end() > len(rest) and len(source.head) >= text.HEAD_BYTES:
+            raise FileError(f"{url}:{above + 1}: the header is longer than {text.HEAD_BYTES >> 10} kB.")
+        names = _fields(found[0], sep)
+        if isinstance(names, str):
+            raise FileError(f"{url}:{above + 1}: {names}.")
+        plain = cells.typed(pl.Series(names, dtype=pl.String), pl.String()) if b"'" in found[0] else names
+        return sep, unique_names(plain), len(source.head) - len(rest) + min(found.end(), len(rest))
+
+    def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
+        def put(frame: pl.DataFrame) -> None:
+            frame = frame.select(cells.guarded(pl.nth(at), dtype) for at, dtype in enumerate(frame.dtypes))
+            if all(series.has_nulls() for series in frame):  # a row of nothing but nulls would be read as an empty one
+                first = pl.first().cast(pl.String)
+                frame = frame.with_columns(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(first).otherwise(pl.lit("")))
+            frame.write_csv(file, separator=sep or self.sep, include_header=False)
+
+        if schema:
+            put(pl.DataFrame([list(schema)], orient="row"))
+            for frame in frames:
+                put(frame)
+
+
+@cache
+def _patterns(sep: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Pattern[str]]:
+    """A record; a record where more text may yet close a quote; a field."""
+    mark = re.escape(sep)
+    closed, plain = f'{_QUOTED}"(?={mark}|\r?\n)', f"[^{mark}\n]*+"
+    fields = (f"(?>{closed}|{plain})", f"(?>{closed}|(?!{_QUOTED}\"?\r?\\Z){plain})")
+    record, so_far = (re.compile(f"{field}(?:{mark}{field})*+\r?\n".encode()) for field in fields)
+    return record, so_far, re.compile(f"(?:({closed})|({plain}))(?:{mark}|\r?\n)")
+
+
+def _quotes(data: bytes, end: int, sep: str) -> text.Offsets | None:
+    """Where the quotes are, if each opens or closes a field or is doubled inside one."""
+    array = np.frombuffer(data, np.uint8, end)
+    quotes = np.flatnonzero(array == _QUOTE) if b'"' in data else np.array([], np.int64)
+    beside = np.zeros(256, bool)
+    beside[list(f'{sep}"\n'.encode())] = True
+    opening = beside[array[quotes[::2] - 1]].all()  # before the first byte comes the last, a newline
+    beside[ord("\r")] = True
+    return quotes if opening and beside[array[quotes[1::2] + 1]].all() else None
+
+
+def _record_ends(sep: str, data: bytes, line_ends: text.Offsets, final: bool) -> text.Offsets:
+    quotes = _quotes(data, int(line_ends[-1]), sep)
+    if quotes is not None and not (final and len(quotes) % 2):
+        return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
+    record, ends = _patterns(sep)[0 if final else 1], [0]
+    while found := record.match(data, ends[-1]):
+        ends.append(found.end())
+    return np.array(ends[1:], np.int64)
+
+
+def _by_arrow(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | None:
+    end = int(block.ends[-1])
+    quotes = _quotes(block.data, end, sep)
+    if quotes is None or len(quotes) % 2 or block.data.startswith(b"\xef\xbb\xbf"):
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(block.data)[:end],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
+            pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != len(block.ends):
+        return None
+    frame = pl.DataFrame(table)
+    if all(column.null_count for column in table.columns) or len(names) == 1:
+        empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        if len(names) == 1:
+            empty |= block.records().bin.size() == frame.to_series().str.extract("^([ \t]+)$").str.len_bytes()
+        return unreadable(block.located(frame), dict.fromkeys(empty.arg_true(), (EMPTY_ROW, b"")))
+    return block.located(frame)
+
+
+def by_regex(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame:
+    rows, faults = [], {}
+    for at, record in enumerate(block.records()):
+        fields = _fields(record + b"\r\n", sep) if record.strip(f"{sep} \t".encode()) or record.count(sep.encode()) == len(names) - 1 > 0 else []
+        if isinstance(fields, list) and not any(field is not None for field in fields):
+            fields = EMPTY_ROW
+        elif isinstance(fields, list) and (len(fields) < len(names) or any(fields[len(names) :])):
+            fields = f"the record has {len(fields)} field{'s' * (len(fields) > 1)}, and the header has {len(names)}"
+        if isinstance(fields, str):
+            faults[at] = fields, record
+        rows.append([None] * len(names) if isinstance(fields, str) else fields[: len(names)])
+    return unreadable(block.located(pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")), faults)
+
+
+def _fields(record: bytes, sep: str) -> list[str | None] | str:
+    """The fields of a record with its line end, or else what is wrong with it."""
+    try:
+        pairs = _patterns(sep)[2].findall(record.decode().removesuffix("\n").removesuffix("\r") + "\n")
+    except UnicodeError:
+        return text.NOT_UTF8
+    if any(plain.startswith('"') and plain.count('"') % 2 for _, plain in pairs):
+        return "a quote opens a field and does not close it"
+    return [quoted[1:-1].replace('""', '"') if quoted else plain or None for quoted, plain in pairs]

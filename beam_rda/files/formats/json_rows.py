@@ -1,0 +1,135 @@
+"""JSON Lines, and JSON documents that hold a list of rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import orjson
+import polars as pl
+import pyarrow as pa
+import pyarrow.json
+
+from beam_rda.core.storage import shown
+from beam_rda.errors import FileError, LimitError
+from beam_rda.files.formats import text
+from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, numbered, unreadable
+from beam_rda.files.formats.lines import write_lines
+from beam_rda.values.casts import TYPES
+from beam_rda.values.python import frame_of
+from beam_rda.values.text import json_rows
+from beam_rda.values.types import EXACT_IN_FLOAT, Findings
+
+MAX_DOCUMENT_BYTES = 1 << 30
+_NOT_AN_OBJECT = "the record is not a JSON object"
+_BEYOND_ORJSON = re.compile(rb"[:,\[]\s*-?(?:\d{19}|NaN|Infinity)")  # it makes a float of a 20-digit integer
+
+
+def loads(data: bytes) -> Any:
+    return json.loads(data.decode()) if _BEYOND_ORJSON.search(data) else orjson.loads(data)
+
+
+class JsonLines(Format):
+    by_line = True
+
+    def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
+        with text.opened(whole.file, options.encoding) as source:
+            return source.splits(whole, size)
+
+    def stated(self, split: Split, options: Options) -> Findings | None:
+        return {name: TYPES[kind] for name, kind in options.types.items()} if isinstance(options.types, dict) else None
+
+    def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
+        with text.opened(split.file, options.encoding) as source:
+            for block in source.blocks(split.start, split.end, options.batch_bytes, None, options.source_columns):
+                frame = None if options.exact or options.types else _by_arrow(block)
+                yield _by_python(block) if frame is None else block.located(frame)
+
+    def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
+        for frame in frames:
+            write_lines(json_rows(frame), file)
+
+
+class JsonDocument(Format):
+    def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
+        url = shown(split.file.url)
+        with text.opened(split.file, options.encoding) as source:
+            if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", source.head[source.start :]):  # JSON Lines under another name
+                yield from JsonLines().frames(split, options)
+                return
+            data = bytearray()
+            while piece := source.read(1 << 24):
+                data += piece
+                if len(data) > MAX_DOCUMENT_BYTES:
+                    raise LimitError(f"{url}: a JSON document may hold at most 1 GB. JSON Lines has no limit.")
+        try:
+            document = loads(bytes(data[source.start :]).rstrip() or b"[]")
+        except (ValueError, RecursionError) as error:
+            raise FileError(f"{url}:{getattr(error, 'lineno', 1)}: {_reason(error, bytes(data))}.") from None
+        records = document if isinstance(document, list) else [document]
+        step = max(1, len(records) * options.batch_bytes // (len(data) + 1))
+        for start in range(0, len(records), step):
+            some = records[start : start + step]
+            faults = {at: (_NOT_AN_OBJECT, json.dumps(row).encode()) for at, row in enumerate(some) if not isinstance(row, dict)}
+            yield unreadable(numbered(frame_of([row if isinstance(row, dict) else {} for row in some]), start), faults)
+
+    def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
+        before = b"[\n"
+        for frame in (frame for frame in frames if frame.height):
+            file.write(before + json_rows(frame).str.join(",\n").cast(pl.Binary).item())
+            before = b",\n"
+        file.write(b"[]\n" if before == b"[\n" else b"\n]\n")
+
+
+def _by_arrow(block: text.Block) -> pl.DataFrame | None:
+    """Arrow is right about flat records that agree in their types, once it is told which values are text."""
+    end, known = int(block.ends[-1]), {}
+    first = _parsed(block.data[: block.ends[0]])
+    if isinstance(first, str) or not first or any(isinstance(value, list | dict) for value in first.values()):
+        return None
+    known = {name: pa.large_string() for name, value in first.items() if isinstance(value, str)}
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(pa.py_buffer(block.data)[:end]),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=end + 1),
+            pyarrow.json.ParseOptions(explicit_schema=pa.schema(known)),
+        )
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    if table.num_rows != len(block.ends) or any(pa.types.is_nested(t) or pa.types.is_temporal(t) for t in table.schema.types):
+        return None
+    frame = pl.DataFrame(table.select(list(dict.fromkeys([*first, *table.column_names]))))
+    rounded = any(series.dtype == pl.Float64 and (series.abs() >= EXACT_IN_FLOAT).any() for series in frame)
+    records = block.records()
+    return frame if not rounded and (records.bin.starts_with(b"{") & records.bin.ends_with(b"}")).all() else None
+
+
+def _by_python(block: text.Block) -> pl.DataFrame:
+    lines = block.records().to_list()
+    try:
+        if _BEYOND_ORJSON.search(block.data):
+            raise ValueError
+        records = list(map(orjson.loads, lines))
+        if set(map(type, records)) == {dict}:
+            return block.located(frame_of(records))
+    except ValueError:
+        pass
+    records = list(map(_parsed, lines))
+    faults = {at: (record, lines[at]) for at, record in enumerate(records) if isinstance(record, str)}
+    return unreadable(block.located(frame_of([{} if isinstance(record, str) else record for record in records])), faults)
+
+
+def _parsed(line: bytes) -> dict[str, Any] | str:
+    """The record, or what is wrong with it."""
+    try:
+        record = loads(line)
+    except (ValueError, RecursionError) as error:
+        return _reason(error, line) if line.strip() else EMPTY_ROW
+    return record if isinstance(record, dict) else _NOT_AN_OBJECT
+
+
+def _reason(error: Exception, data: bytes) -> str:
+    if data.decode(errors="replace").encode() != data:
+        return text.NOT_UTF8
+    return f"the text is not valid JSON at column {getattr(error, 'colno', 1)}: {getattr(error, 'msg', 'it is too deep or too long')}"

@@ -1,0 +1,101 @@
+"""Parquet."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, BinaryIO
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+
+from beam_rda.core.storage import File, is_local, is_web, reading, shown
+from beam_rda.errors import ColumnError, FileError
+from beam_rda.files.formats.base import Format, Options, Split, numbered
+from beam_rda.files.formats.text import compression_of, content
+from beam_rda.values.frames import from_outside
+from beam_rda.values.types import EXACT_IN_FLOAT, WIDE_INT, Findings
+
+_BATCHES_AT_ONCE = 4
+"""Columns are cheaper to work on than text, so a batch takes this many times the usual bytes."""
+
+
+class Parquet(Format):
+    compressible = False
+
+    def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
+        with _opened(whole.file) as source:
+            return [whole._replace(start=groups.start, end=groups.stop) for groups in _runs(source.metadata, whole, size)] or [whole]
+
+    def stated(self, split: Split, options: Options) -> Findings:
+        with _opened(split.file) as source:
+            schema = from_outside(pl.DataFrame(source.schema_arrow.empty_table())).schema
+            wide = _wide_columns(source.metadata, split)
+        return {name: WIDE_INT if name in wide and dtype == pl.Int64 else dtype for name, dtype in schema.items()}
+
+    def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
+        with _opened(split.file) as source:
+            footer, size = source.metadata, options.batch_bytes * _BATCHES_AT_ONCE
+            start = sum(footer.row_group(group).num_rows for group in range(split.start))
+            for groups in _runs(footer, split, size):
+                count = sum(footer.row_group(group).num_rows for group in groups)
+                if is_local(split.file.url) and not compression_of(split.file.url):
+                    frame = pl.scan_parquet(split.file.url, glob=False, hive_partitioning=False).slice(start, count).collect()
+                else:
+                    frame = pl.DataFrame(source.read_row_groups(groups))
+                frame = numbered(from_outside(frame), start)
+                yield from frame.iter_slices(max(1, count // (int(frame.estimated_size()) // (2 * size) + 1) + 1))
+                start += count
+
+    def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
+        rest = iter(frames)
+        first, second = next(rest, pl.DataFrame(schema=schema)), next(rest, None)
+        if not schema and first.height:
+            raise ColumnError("Parquet cannot hold rows that have no columns.")
+        if second is None:
+            first.write_parquet(file)
+            return
+        writer = None
+        for frame in chain([first, second], rest):
+            table = frame.to_arrow()
+            writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd", dictionary_pagesize_limit=1 << 17)
+            if frame.height:
+                writer.write_table(table)
+        assert writer
+        writer.close()
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    whole = is_web(file.url) or compression_of(file.url)
+    try:
+        with content(file) if whole else reading(file.url) as stream:
+            yield pyarrow.parquet.ParquetFile(pa.BufferReader(stream.read()) if whole else stream)
+    except (pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise FileError(f"{shown(file.url)}: cannot read it as Parquet: {error}") from None
+
+
+def _groups(footer: Any, split: Split) -> range:
+    return range(split.start, footer.num_row_groups if split.end is None else split.end)
+
+
+def _runs(footer: Any, split: Split, size: int) -> Iterator[range]:
+    """Runs of row groups, each of about `size` bytes once read."""
+    start, total, groups = split.start, 0, _groups(footer, split)
+    for at in groups:
+        group = footer.row_group(at)
+        total += max(group.total_byte_size, 16 * group.num_rows * group.num_columns)
+        if total >= size or at == groups[-1]:
+            yield range(start, at + 1)
+            start, total = at + 1, 0
+
+
+def _wide_columns(footer: Any, split: Split) -> set[str]:
+    """The columns of integers that, by the footer, a float may not hold."""
+    wide = set()
+    for at in (at for at in range(footer.num_columns) if footer.schema.column(at).physical_type == "INT64"):
+        column = footer.schema.column(at)
+        ranges = (footer.row_group(group).column(at).statistics for group in _groups(footer, split))
+        if any(each is None or (each.has_min_max and max(-each.min_raw, each.max_raw) > EXACT_IN_FLOAT) for each in ranges):
+            wide.add(column.path)
+    return wide

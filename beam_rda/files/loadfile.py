@@ -1,0 +1,210 @@
+"""files:loadfile, and Commit, which moves its position."""
+
+import codecs
+import dataclasses
+import hashlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import apache_beam as beam
+import polars as pl
+from pydantic import PlainValidator
+
+from beam_rda.core import barrier, manifest, publishing
+from beam_rda.core.batch import Batch
+from beam_rda.core.bot import Bot
+from beam_rda.core.loads import Load
+from beam_rda.core.parameters import Count, Regex, Text, Types, checked, lower
+from beam_rda.core.run import Rows, Run
+from beam_rda.core.step import Step
+from beam_rda.core.storage import File, absolute
+from beam_rda.errors import ParameterError
+from beam_rda.files import identity, reading
+from beam_rda.files.formats import FORMATS, format_name
+from beam_rda.files.formats.base import Options, Split
+from beam_rda.files.listing import find_files
+
+POSITION_VERSION = 1
+
+
+def _encoding(name: str) -> None:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except LookupError:
+        raise ValueError(f"there is no text encoding {name!r}") from None
+
+
+def _separator(value: Any) -> str:
+    sep = {"\\t": "\t", "tab": "\t"}.get(value, value)
+    if not isinstance(sep, str) or len(sep.encode()) != 1 or sep in '"\r\n':
+        raise ValueError("it must be one ASCII character, and not a quote or a line end")
+    return str(sep)
+
+
+FormatName = Annotated[Literal["lines", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"], lower]
+Separator = Annotated[str, PlainValidator(_separator)]
+
+
+class LoadFile(Bot, name="files:loadfile"):
+    """Read files. Their columns and types are settled over the whole input, and never guessed lossily."""
+
+    is_source = True
+    example = "@files:loadfile  filename = 'sites.csv'"
+
+    filename: Text
+    """A path, glob, folder or URL. A name that ends in `.gz`, `.zst`, `.bz2` or `.xz` is decompressed."""
+    format: FormatName | None = None
+    """By default the extension says, and a file of any other extension is `lines`, with the one column `raw`."""
+    types: Literal["str"] | Types | None = None
+    """`'str'` for all text, or `'column:type,...'` with str, int, float or bool. It spares the pass that finds the types."""
+    encoding: Annotated[str, checked(_encoding)] = "utf-8"
+    """A byte-order mark overrides it."""
+    sep: Separator | None = None
+    """By default whichever of comma, semicolon, tab and bar fits the first rows."""
+    skip_rows: Count | None = None
+    """How many lines stand above the header. By default titles and empty lines are recognised."""
+    sheet: Text | None = None
+    """Needed if a workbook has several sheets with cells."""
+    multiline: Regex | None = None
+    """For `lines`: a regex that the first line of each record matches. Other lines join the record above."""
+    source_columns: bool = False
+    """Add `source_path` and `source_line`."""
+    new_only: bool = False
+    """Read only what no committed run has read."""
+    group: Text | None = None
+    """Names the position that `new_only` keeps. By default each pipeline has its own."""
+
+    def look(self, run: Run) -> None:
+        self.files = find_files(self.filename, required=True)
+        if self.multiline and any((self.format or format_name(file.url)) != "lines" for file in self.files):
+            raise ParameterError("multiline is for the format lines.", "multiline")
+
+    def build(self, rows: Rows) -> Rows:
+        files, run = self.files, Run.of(rows.batches.pipeline)
+        del self.files
+        if self.new_only:
+            files = self._unread(files, run)
+        options = Options(**{name: getattr(self, name) for name in Options._fields if name in self.declared})
+        format = self.format or (None if files else format_name(self.filename))
+        return dataclasses.replace(read(self, rows.batches, files, options._replace(format=format)), incremental=self.new_only)
+
+    def _unread(self, files: list[File], run: Run) -> list[File]:
+        reader = self.group or run.name or Path(sys.argv[0]).name
+        key = hashlib.sha256(f"{reader}\n{absolute(self.filename)}".encode()).hexdigest()[:32]
+        position = Position(f"{run.workspace}/positions/{key}.json", [])
+        growing = [FORMATS[self.format or format_name(file.url)].by_line for file in files]
+        files = [identity.without_unfinished_line(file, self.encoding) if grows else file for file, grows in zip(files, growing, strict=True)]
+        amounts = identity.taken(files, position.stored(), self.encoding)
+        unread = [
+            file._replace(start=amount if grows else 0)
+            for file, amount, grows in zip(files, amounts, growing, strict=True)
+            if amount != identity.ALL and file.end != 0
+        ]
+        position.loads.extend(identity.identify(file, self.encoding) for file in unread)
+        self._graph["applied"].position = position, self.step
+        return unread
+
+
+def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
+    """The graph that reads these files. `start` holds one element."""
+    step, options = bot.step, options._replace(batch_bytes=bot.step.batch_bytes)
+    total = sum(reading.weight(file, options) for file in files)
+    size = min(max(total // (16 * (os.cpu_count() or 1)), options.batch_bytes), 32 * options.batch_bytes)
+    tasks = reading.tasks(files, options, size) or [[]]
+    if len(tasks) == 1 and total <= size:
+        batches = bot.each("Read", start, lambda _: _batches(bot, options, ((0, 0), tasks[0])))
+    else:
+        numbered = start | "List" >> beam.FlatMap(lambda _: enumerate(tasks))
+        if sum(reading.weight(file, options) > size for file in files) > 1:
+            numbered = _dealt("Deal files", numbered)
+        parts = _dealt("Deal splits", bot.each("Divide", numbered, partial(_divide, options, size)))
+        if reading.needs_survey(files, options):
+            surveys = bot.each("Survey", parts, lambda part: [[(part[0], reading.survey(part[1], options))]])
+            found = barrier.combine(step, "Settle", surveys, lambda lists: [each for some in lists for each in some])
+            settled = bot.each("Schema", found, lambda every: [_settled(every, options)])
+            batches = bot.each("Read", parts, partial(_batches, bot, options), beam.pvalue.AsSingleton(settled))
+        else:
+            known = reading.settle(reading.survey(tasks[0][:1], options), options)
+            batches = bot.each("Read", parts, lambda part: _batches(bot, options, part, known))
+    batches.element_type = Batch
+    return Rows(batches, total, tuple(files), encoding=options.encoding)
+
+
+def _dealt(label: str, numbered: Any) -> Any:
+    """Spread over the workers. The local runner deals keys round-robin."""
+    keyed = numbered | f"{label}: key" >> beam.Map(lambda item: (hash(item[0]) & (2**62 - 1), item))
+    return barrier.untyped(barrier.group(label, keyed) | f"{label}: items" >> beam.FlatMap(lambda pair: pair[1]))
+
+
+Part = tuple[tuple[int, int], list[Split]]
+
+
+def _divide(options: Options, size: int, numbered: tuple[int, list[Split]]) -> Iterator[Part]:
+    number, task = numbered
+    return (((number, at), part) for at, part in enumerate(reading.divided(task, options, size)))
+
+
+def _settled(surveys: list[tuple[Any, reading.Survey]], options: Options) -> reading.Settled:
+    return reading.settle(reading.merge_surveys(survey for _, survey in sorted(surveys, key=lambda pair: pair[0])), options)
+
+
+def _batches(bot: Bot, options: Options, part: Part, settled: reading.Settled | None = None) -> Iterator[Any]:
+    step, ((number, at), task) = bot.step, part
+    if settled is not None:
+        pieces: Iterable[reading.Piece] = reading.pieces(task, reading.exactly(options, settled), step.number, step.now)
+    elif task or options.format != "lines":
+        settled, pieces = reading.alone(task, options, step.number, step.now)
+    else:
+        settled, pieces = reading.settle({"raw": (None, pl.String())}, options), []
+    stretch = hash((step.number, number, at)) & (2**42 - 1)
+    for sequence, piece in enumerate(pieces):
+        with step.blamed():
+            frame, empty = reading.typed(piece, settled, options)
+        good, rejects = bot.sort_out(frame, None)
+        step.count(added=frame.height + empty, dropped=empty, out=good.height)
+        if run := step.local_run:
+            run.rows_read += frame.height
+        if good.height:
+            yield Batch(good, place=stretch << 20 | sequence)
+        yield from rejects
+    if (number, at) == (0, 0):
+        yield barrier.closing_batch(step, settled.schema)
+
+
+@dataclasses.dataclass
+class Position:
+    """What a `new_only` source has read: the file that keeps it, and what this run adds."""
+
+    url: str
+    loads: list[Load]
+
+    def stored(self) -> list[Load]:
+        return [Load(**load) for load in (manifest.read_stored(self.url, POSITION_VERSION) or {"loads": []})["loads"]]
+
+    def commit(self, step: Step, *_: Any) -> str:
+        with publishing.uninterrupted(step), publishing.exclusive(self.url):
+            loads = [dataclasses.asdict(load) for load in identity.together(self.stored(), self.loads)]
+            publishing.replace_file(self.url, manifest.encode_stored({"loads": loads}, POSITION_VERSION), step.run_id)
+        return self.url
+
+
+class Commit(beam.PTransform):
+    """Move a source's position once these sinks have published. Apply it to the pipeline, after them all."""
+
+    def __init__(self, source: Bot, after: Sequence[Bot] = ()) -> None:
+        super().__init__()
+        self.source, self.after = source, after
+
+    def default_label(self) -> str:
+        return f"Commit {self.source.position[1].label}" if hasattr(self.source, "position") else "Commit"
+
+    def expand(self, begin: Any) -> Any:
+        if not hasattr(self.source, "position") or not all(hasattr(sink, "published") for sink in self.after):
+            raise ParameterError("Commit needs a source with new_only, and sinks, that have already been applied.")
+        position, step = self.source.position
+        waits = (beam.pvalue.AsList(sink.published) for sink in self.after)
+        return begin.pipeline | beam.Impulse() | "Commit" >> beam.Map(lambda _, *__: position.commit(step), *waits)

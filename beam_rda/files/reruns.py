@@ -1,0 +1,64 @@
+"""What a sink that appends may skip, because an earlier run has already saved it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from beam_rda.core.loads import Load
+from beam_rda.core.run import Rows
+from beam_rda.core.storage import File, shown
+from beam_rda.errors import FileError
+from beam_rda.files import identity
+from beam_rda.values import hidden
+
+
+@dataclass(frozen=True)
+class Input:
+    """What a sink is given. `writer` tells apart the steps of one pipeline that write to one place."""
+
+    files: tuple[File, ...]
+    encoding: str
+    load_id: str | None
+    writer: int
+
+    @classmethod
+    def of(cls, rows: Rows, load_id: str | None, writer: int) -> "Input":
+        return cls(() if load_id else rows.files, rows.encoding, load_id, writer)
+
+    def loads(self, by_content: bool) -> list[Load]:
+        every = [identity.identify(file, self.encoding) if by_content else identity.glance(file) for file in self.files]
+        return [replace(load, writer=self.writer) for load in ([Load(f"load_id:{self.load_id}")] if self.load_id else every)]
+
+    def saved(self, stored: Sequence[Load]) -> "Saved":
+        ours = [load for load in stored if load.writer == self.writer]
+        if self.load_id:
+            return Saved({}, self.loads(False)[0] in ours)
+        amounts = identity.taken(self.files, ours, self.encoding) if ours else []
+        covered = {shown(file.url): amount for file, amount in zip(self.files, amounts, strict=False) if amount > file.start}
+        return Saved(covered, bool(amounts) and all(amount == identity.ALL for amount in amounts))
+
+    def covers(self, stored: Sequence[Load]) -> bool:
+        """Whether all that is stored came from this input."""
+        if self.load_id or not self.files:
+            return bool(self.load_id) and set(stored) == set(self.loads(False))
+        return bool(stored) and all(any(identity.taken(self.files, [load], self.encoding)) or load.length == 0 for load in stored)
+
+
+@dataclass(frozen=True)
+class Saved:
+    offsets: dict[str, int]
+    """For each source, the offset before which its rows are saved."""
+    everything: bool
+
+    def left(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.everything or frame.is_empty():
+            return frame.clear()
+        if not self.offsets:
+            return frame
+        if hidden.SOURCE not in frame.columns or frame[hidden.SOURCE].has_nulls():
+            raise FileError(
+                "Part of the input was appended before, and these rows sum up the whole of it. Use mode = 'replace', or give a load_id."
+            )
+        reached = frame[hidden.SOURCE].replace_strict(self.offsets, default=0, return_dtype=pl.UInt64)
+        return frame.filter(frame[hidden.OFFSET] >= reached)

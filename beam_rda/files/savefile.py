@@ -1,0 +1,166 @@
+"""files:savefile, and the graph that every file sink shares."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import apache_beam as beam
+import polars as pl
+
+from beam_rda.core import barrier, ordering
+from beam_rda.core.batch import Batch, in_order
+from beam_rda.core.bot import Bot
+from beam_rda.core.manifest import Manifest
+from beam_rda.core.parameters import Columns, Text, lower
+from beam_rda.core.run import Rows, Run
+from beam_rda.core.shapes import require
+from beam_rda.core.storage import absolute, explained, is_local, is_web, locate, shown
+from beam_rda.errors import FileError, ParameterError
+from beam_rda.files.folders import Folder
+from beam_rda.files.formats import FORMATS, format_name
+from beam_rda.files.formats.text import compression_of
+from beam_rda.files.loadfile import FormatName, Separator
+from beam_rda.files.reruns import Input
+from beam_rda.files.single import SingleFile, resolved
+from beam_rda.values.columns import get
+from beam_rda.values.text import text_of
+
+_BATCHES_PER_PART = 4
+
+
+class Sink(Bot):
+    """Rows pass on. Once applied, `published` is a collection with the URL of what has been published."""
+
+    is_sink = True
+
+    load_id: Text | None = None
+    """Names this input, so that appending it again adds nothing. Files are known by their content without it."""
+
+    def passed(self, rows: Rows) -> Rows:
+        def count(batch: Batch) -> Iterator[Batch]:
+            self.step.count(in_=batch.frame.height, out=batch.frame.height)
+            yield batch
+
+        barrier.require_an_end(rows)
+        return rows.but(self.each("Count", rows.batches, count))
+
+    def to_folder(self, rows: Rows, url: str, mode: str | None, partition_by: list[str], **writing: Any) -> Rows:
+        """Write and publish a folder. Gives the rows that it did not hold yet."""
+        earlier = Run.of(rows.batches.pipeline).targets.setdefault(url, [])
+        given = Input.of(rows, self.load_id, len(earlier))
+        with explained(url, "write"):
+            old = None if any(each == "replace" for each, _ in earlier) else Manifest.read(url)
+        stored = old.loads if old else []
+        if mode is None and not (rows.incremental or not rows.bounded) and partition_by and old and any(part.rows for part in old.parts) and not given.covers(stored):
+            raise ParameterError(f"{shown(url)}/ holds the rows of another input. Give mode: append, replace or replace-partitions.")
+        mode = mode or ("append" if rows.incremental or not rows.bounded else "replace")
+        if mode == "append" and stored:
+            saved = given.saved(stored)
+
+            def unsaved(batch: Batch) -> Iterator[Batch]:
+                left = saved.left(batch.frame)
+                self.step.count(already_saved=batch.frame.height - left.height)
+                yield batch.but(left)
+
+            rows = rows.but(self.each("Skip what is saved", rows.batches, unsaved))
+        loads = given.loads(by_content=mode == "append" or bool(partition_by))
+        folder = Folder(self.step, url, partition_by=partition_by, mode=mode, loads=loads, seen=stored, **writing)
+        batches = self._by_partition(rows, partition_by) if partition_by else rows.batches
+        limit = self.step.batch_bytes * _BATCHES_PER_PART
+        staged = batches | "Write" >> beam.ParDo(barrier.Bundling(self.step, barrier.size_of, limit, folder.write))
+        self.publish(rows, url, mode, staged, folder.publish, (url, None, []))
+        return rows
+
+    def _by_partition(self, rows: Rows, names: list[str]) -> Any:
+        """Bring each partition's rows together, or each batch would leave a small file in every partition."""
+
+        def keys(batch: Batch) -> pl.DataFrame:
+            values = [text_of(get(batch.frame, name)).alias(str(at)) for at, name in enumerate(names)]
+            return pl.DataFrame([*values, *ordering.order_keys(batch)])
+
+        def checked(batch: Batch) -> Iterator[Batch]:
+            self.on(batch, lambda frame: require(frame, names))
+            if nested := [name for name in names if name not in self.batch.frame.columns]:
+                raise ParameterError(f"partition_by needs a column, and {nested[0]!r} is a field of one.")
+            yield self.batch
+
+        ranges = ordering.ranges(self.step, rows.but(self.each("Check", rows.batches, checked)), keys)
+        return ranges | "Ranges in order" >> beam.MapTuple(lambda _, batch: batch.but(in_order(batch.frame)))
+
+    def publish(self, rows: Rows, url: str, mode: str, staged: Any, publish: Callable[[list[Any]], str], nothing: Any = None) -> None:
+        """Publish once for a bounded input, and else for each window. `nothing` stands in if no window has rows."""
+        run, staged = Run.of(staged.pipeline), barrier.untyped(staged)
+        if rows.bounded and rows.windowed:
+            staged = staged | "All windows" >> beam.WindowInto(beam.window.GlobalWindows())
+            if nothing is not None:
+                stand_in = barrier.untyped(staged.pipeline | "No windows" >> beam.Impulse() | "Nothing" >> beam.Map(lambda _: nothing))
+                staged = (barrier.untyped(staged), stand_in) | "Even if empty" >> beam.Flatten()
+        earlier, published = run.targets.setdefault(url, []), None
+        if run.staged is not None and rows.bounded:
+            run.staged.append((staged, publish))
+        else:
+            every = barrier.group("All staged", staged | "To publisher" >> beam.Map(lambda item: (0, item)))
+            waits = [beam.pvalue.AsList(before) for _, before in earlier if rows.bounded]
+            published = every | "Publish" >> beam.Map(lambda pair, *_: publish(list(pair[1])), *waits)
+            self._graph["applied"].published = published
+        earlier.append((mode, published))
+
+
+class SaveFile(Sink, name="files:savefile"):
+    """Write one file in row order, or a folder of parts in parallel. The output appears whole or not at all."""
+
+    example = "*dm:filter  status >= 500 GET host, status\n--> @files:savefile  filename = 'errors.csv'"
+
+    filename: Text
+    """A path or URL. One that ends in `/` is a folder. One that ends in `.gz`, `.zst`, `.bz2` or `.xz` is compressed."""
+    format: FormatName | None = None
+    """By default the extension says. A folder's default is Parquet."""
+    partition_by: Columns | None = None
+    """Give a folder a `column=value` subfolder for each value."""
+    mode: Annotated[Literal["replace", "append", "replace-partitions"], lower] | None = None
+    """By default, append what comes from a stream or `new_only`, and otherwise replace."""
+    compression: Annotated[Literal["gzip", "zstd", "bz2", "xz"], lower] | None = None
+    """For the parts of a folder in a text format. Parquet is always compressed inside, with zstd."""
+    sep: Separator | None = None
+    """For CSV."""
+
+    def check(self) -> None:
+        is_folder = self.filename.endswith("/")
+        for name in ("partition_by", "compression"):
+            if getattr(self, name) and not is_folder:
+                raise ParameterError(f"{name} is for a folder: end filename with /.", name)
+        if self.mode == "replace-partitions" and not self.partition_by:
+            raise ParameterError("replace-partitions needs partition_by.", "mode")
+        if (self.compression or (not is_folder and compression_of(self.filename))) and not FORMATS[self._format].compressible:
+            raise ParameterError(f"{self._format} is compressed inside, and cannot be compressed again.", "filename")
+        if is_web(self.filename) or not self.filename.strip("/"):
+            raise ParameterError("filename must be a path, or the URL of a store that can be written.", "filename")
+
+    @property
+    def _format(self) -> str:
+        return self.format or ("parquet" if self.filename.endswith("/") else format_name(self.filename))
+
+    def look(self, run: Run) -> None:
+        url = absolute(self.filename)
+        locate(url)
+        if not url.endswith("/"):
+            self.url = resolved(url)
+        elif is_local(url) and Path(url).exists() and not Path(url).is_dir():
+            raise FileError(f"{self.filename}: cannot write a folder: a file has that name.")
+        else:
+            self.url = str(Path(url).resolve()) if is_local(url) else url.rstrip("/")
+
+    def build(self, rows: Rows) -> Rows:
+        rows = self.passed(rows)
+        if self.filename.endswith("/"):
+            packed = {None: "", "gzip": ".gz", "zstd": ".zst"}.get(self.compression, f".{self.compression}")
+            extension = {"lines": "txt"}.get(self._format, self._format) + packed
+            self.to_folder(rows, self.url, self.mode, self.partition_by or [], format=self._format, extension=extension, sep=self.sep)
+            return rows
+        append = self.mode == "append" or (self.mode is None and (rows.incremental or not rows.bounded))
+        if append and Run.of(rows.batches.pipeline).targets.get(self.url):
+            raise ParameterError("Two steps cannot append to one file in the same run. Write to a folder.")
+        file = SingleFile(self.step, self.url, self._format, self.sep, append, Input.of(rows, self.load_id, 0))
+        staged = self.each("Write", ordering.tables(self.step, rows), file.write)
+        self.publish(rows, self.url, "append" if append else "replace", staged, file.publish)
+        return rows
