@@ -17,7 +17,9 @@ class RdaError(Exception):
 class ParameterError(RdaError, ValueError):
     """A bot was given a parameter that it cannot use. If the fault is inside a `text`, `cause` says where."""
 
-    def __init__(self, message: str, parameter: str | None = None, text: str | None = None, cause: object = None) -> None:
+    def __init__(
+        self, message: str, parameter: str | None = None, text: str | None = None, cause: object = None
+    ) -> None:
         super().__init__(message)
         self.parameter = parameter
         self.text = text
@@ -31,6 +33,10 @@ class TextError(RdaError, ValueError):
         super().__init__(message)
         self.start = start
         self.end = max(start, end)
+
+
+class PipelineError(RdaError, ValueError):
+    """Pipeline text has problems. The message shows each at its line."""
 
 
 class ColumnError(RdaError):

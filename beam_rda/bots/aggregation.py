@@ -13,9 +13,9 @@ from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Column, Columns, Duration, lower
 from beam_rda.core.run import Rows
 from beam_rda.core.shapes import WholeBot
-from beam_rda.languages.times import timestamps
 from beam_rda.errors import LimitError, ParameterError
-from beam_rda.values import casts, frames, hidden
+from beam_rda.languages.times import timestamps
+from beam_rda.values import casts, frames
 from beam_rda.values.columns import HIDDEN, get, visible
 from beam_rda.values.digests import comparable
 from beam_rda.values.text import text_of
@@ -61,29 +61,47 @@ class Hist(WholeBot, name="dm:hist"):
         """The first day is not known yet, so count in the widest bins that fit any origin."""
         self.step.count(no_time=frame[_TIME].null_count())
         width = math.gcd(self.interval // _MICROSECOND, _DAY, self._window_start() or 0)
-        rows = pl.DataFrame([*(get(frame, name) for name in self.groups), frame[_TIME] // width * width]).drop_nulls(_TIME)
+        rows = pl.DataFrame([*(get(frame, name) for name in self.groups), frame[_TIME] // width * width]).drop_nulls(
+            _TIME
+        )
         return self.merge([rows.with_columns(pl.lit(1, pl.Int64).alias(_COUNT))])
 
     def merge(self, partials: list[pl.DataFrame]) -> pl.DataFrame:
         counts = frames.stack(partials)
         labels = [pl.nth(at).first() for at in range(len(self.groups))]
-        return counts.group_by(*_keys(counts, len(self.groups)), _TIME).agg(*labels, pl.col(_COUNT).sum())[counts.columns]
+        return counts.group_by(*_keys(counts, len(self.groups)), _TIME).agg(*labels, pl.col(_COUNT).sum())[
+            counts.columns
+        ]
 
     def finish(self, merged: pl.DataFrame) -> pl.DataFrame:
         width, time = self.interval // _MICROSECOND, pl.col(_TIME)
         merged = merged[ordering.sorting(ordering.sort_keys(merged, [*self.groups, _TIME]))]
-        merged = merged.with_columns((pl.struct(_keys(merged, len(self.groups))).rle_id() if self.groups else pl.lit(0)).alias(_GROUP))
+        merged = merged.with_columns(
+            (pl.struct(_keys(merged, len(self.groups))).rle_id() if self.groups else pl.lit(0)).alias(_GROUP)
+        )
         scope = pl.lit(0) if getattr(self, "align", True) else pl.col(_GROUP)
         start = self._window_start()
         origin = time.min().over(scope) // _DAY * _DAY if start is None else pl.lit(start)
         merged = merged.with_columns(((time - origin) // width * width + origin).alias(_TIME))
-        spans = merged.with_columns(time.min().over(scope).alias(f"{HIDDEN}first"), time.max().over(scope).alias(f"{HIDDEN}last")).unique(_GROUP, keep="first", maintain_order=True)
+        spans = merged.with_columns(
+            time.min().over(scope).alias(f"{HIDDEN}first"), time.max().over(scope).alias(f"{HIDDEN}last")
+        ).unique(_GROUP, keep="first", maintain_order=True)
         first, last = pl.col(f"{HIDDEN}first"), pl.col(f"{HIDDEN}last")
         if (total := spans.select(((last - first) // width + 1).sum()).item()) > MAX_BINS:
-            raise LimitError(f"The histogram would have {total:,} bins, and the limit is {MAX_BINS:,}. Widen the interval, or filter the times.")
+            raise LimitError(
+                f"The histogram would have {total:,} bins, and the limit is {MAX_BINS:,}. Widen the interval, or filter the times."
+            )
         bins = spans.drop(_COUNT).with_columns(pl.int_ranges(first, last + 1, width).alias(_TIME)).explode(_TIME)
-        counted = bins.join(merged.group_by(_GROUP, _TIME).agg(pl.col(_COUNT).sum()), [_GROUP, _TIME], "left", maintain_order="left")
-        return pl.DataFrame([counted[_TIME].cast(TIMESTAMP).alias(self.timestamp), counted[_COUNT].fill_null(0).alias("count"), *(counted[name] for name in self.groups)])
+        counted = bins.join(
+            merged.group_by(_GROUP, _TIME).agg(pl.col(_COUNT).sum()), [_GROUP, _TIME], "left", maintain_order="left"
+        )
+        return pl.DataFrame(
+            [
+                counted[_TIME].cast(TIMESTAMP).alias(self.timestamp),
+                counted[_COUNT].fill_null(0).alias("count"),
+                *(counted[name] for name in self.groups),
+            ]
+        )
 
 
 class HistGroupby(Hist, name="dm:hist-groupby"):
@@ -121,20 +139,34 @@ class GroupBy(Bot, name="dm:groupby"):
             if self.agg in ("sum", "mean") and not dtype.is_numeric():
                 frame = casts.with_type(frame, name, "int" if dtype == pl.Boolean else "float")
             elif self.agg in ("min", "max") and (is_mixed(dtype) or dtype.is_nested()):
-                frame = casts.with_type(frame, name, "float") if is_mixed(dtype) else frame.with_columns(text_of(frame[name]))
+                frame = (
+                    casts.with_type(frame, name, "float")
+                    if is_mixed(dtype)
+                    else frame.with_columns(text_of(frame[name]))
+                )
         if self.agg == "count" and set(visible(frame)) <= set(self.columns) and "count" not in self.columns:
             frame = frame.with_columns(count=True)
         return pl.DataFrame([*keys, *(series for series in frame if series.name not in self.columns)])
 
     def _aggregated(self, frame: pl.DataFrame, how: Any, *more: pl.Expr) -> pl.DataFrame:
         count = len(self.columns)
-        each = (pl.nth(at).first() if at < count else how(pl.nth(at), frame.dtypes[at]) for at, name in enumerate(frame.columns) if not name.startswith(HIDDEN))
-        return frame.group_by(_keys(frame, count), maintain_order=True).agg(*each, *more).drop(f"{_GROUP}{at}" for at in range(count))
+        each = (
+            pl.nth(at).first() if at < count else how(pl.nth(at), frame.dtypes[at])
+            for at, name in enumerate(frame.columns)
+            if not name.startswith(HIDDEN)
+        )
+        return (
+            frame.group_by(_keys(frame, count), maintain_order=True)
+            .agg(*each, *more)
+            .drop(f"{_GROUP}{at}" for at in range(count))
+        )
 
     def _partial(self, batch: Batch) -> Iterator[Any]:
         frame, rejects = self.sort_out(self.on(batch, self._prepared), batch.frame)
         self.step.count(in_=batch.frame.height, dropped=frame.height)
-        yield batch.but(self._aggregated(frame, self._first_pass, pl.col(order_columns(frame)).first()), lineage={}, place=None)
+        yield batch.but(
+            self._aggregated(frame, self._first_pass, pl.col(order_columns(frame)).first()), lineage={}, place=None
+        )
         yield from rejects
 
     def _first_pass(self, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -143,7 +175,9 @@ class GroupBy(Bot, name="dm:groupby"):
         if self.agg == "nunique":
             return comparable(values, dtype).drop_nulls().unique()
         if self.agg == "mean" or (self.agg == "sum" and not dtype.is_integer()):
-            return values.drop_nulls().cast(pl.Float64 if self.agg == "mean" or dtype.is_float() else dtype)  # a sum of floats hangs on their order
+            return values.drop_nulls().cast(
+                pl.Float64 if self.agg == "mean" or dtype.is_float() else dtype
+            )  # a sum of floats hangs on their order
         return values.cast(pl.Int128).sum() if self.agg == "sum" else getattr(values.drop_nulls(), self.agg)()
 
     def _second_pass(self, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -162,4 +196,6 @@ class GroupBy(Bot, name="dm:groupby"):
                 raise LimitError(f"A sum of the column {series.name!r} does not fit in 64 bits. Make it a float first.")
             frame = frame.with_columns(series.cast(pl.Int64) if series.dtype == pl.Int128 else series)
         self.step.count(added=frame.height, out=frame.height)
-        yield batch.but(ordered(frame[ordering.sorting(ordering.sort_keys(frame, self.columns))], self.step.number, number))
+        yield batch.but(
+            ordered(frame[ordering.sorting(ordering.sort_keys(frame, self.columns))], self.step.number, number)
+        )

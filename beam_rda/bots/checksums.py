@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 import polars as pl
 
-from beam_rda.bots.masking import SecretName, secret_in
+from beam_rda.bots.masking import SecretName
 from beam_rda.core.parameters import Column, Columns, lower
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import CheckBot, RowBot, TwoPassBot
 from beam_rda.values import checksums, hidden
 from beam_rda.values.columns import get, visible
+from beam_rda.values.privacy import secret_in
 from beam_rda.values.text import text_of
 
 
@@ -36,7 +37,9 @@ class Checksum(TwoPassBot):
 
     def of_rows(self, frame: pl.DataFrame) -> pl.Series:
         ours = (self.row_checksum_column, self.dataset_checksum_column, "meta_verify_checksum_message")
-        return checksums.row_checksums(frame, self.columns or [name for name in visible(frame) if name not in ours], self.secret)
+        return checksums.row_checksums(
+            frame, self.columns or [name for name in visible(frame) if name not in ours], self.secret
+        )
 
     def merge(self, partials: list[tuple[int, int]]) -> tuple[int, int]:
         return sum(rows for rows, _ in partials), sum(total for _, total in partials)
@@ -76,4 +79,6 @@ class VerifyChecksum(Checksum, CheckBot, name="dm:verify-checksum"):
         if not self.side:
             return frame
         differs = text_of(get(frame, self.dataset_checksum_column)).ne_missing(self.side)
-        return hidden.flag(frame, differs, None, "the dataset does not match its checksum: rows were added, dropped or repeated")
+        return hidden.flag(
+            frame, differs, None, "the dataset does not match its checksum: rows were added, dropped or repeated"
+        )

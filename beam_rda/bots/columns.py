@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field
@@ -13,7 +13,6 @@ from beam_rda.core.parameters import Column, Columns, Constant, Regex, Text
 from beam_rda.core.shapes import RowBot, TwoPassBot, ValueBot, derived, renamed
 from beam_rda.errors import ColumnError, ParameterError, suggest
 from beam_rda.languages import regex
-from beam_rda.languages.cfxql.syntax import number_in
 from beam_rda.values import frames
 from beam_rda.values.columns import col, find, get, put, visible
 from beam_rda.values.python import from_python
@@ -73,7 +72,9 @@ class RenameColumns(Renaming, name="dm:rename-columns"):
         kept = [(name, name) for name in places if name not in olds]
         if taken := [name for name, _ in kept if name in self.pairs]:
             raise ColumnError(f"There is a column {taken[0]!r} already. Drop or rename it first.")
-        return sorted([*kept, *((old, new) for new, old in self.pairs.items())], key=lambda pair: places.get(pair[0], len(places)))
+        return sorted(
+            [*kept, *((old, new) for new, old in self.pairs.items())], key=lambda pair: places.get(pair[0], len(places))
+        )
 
 
 class FixColumns(Renaming, name="dm:fixcolumns"):
@@ -123,7 +124,9 @@ class DropNullColumns(TwoPassBot, name="dm:drop-null-columns"):
         columns = [get(frame, name) for name in self.columns or visible(frame)]
         if fields := [series.name for series in columns if series.name not in frame.columns]:
             raise ColumnError(f"{fields[0]!r} is a field of a column, and only columns can be dropped.")
-        filled = {series.name: int((~blank_of(series)).sum()) if self.empty_is_null else series.count() for series in columns}
+        filled = {
+            series.name: int((~blank_of(series)).sum()) if self.empty_is_null else series.count() for series in columns
+        }
         return Counter({None: frame.height, **filled})
 
     def merge(self, partials: list[Counter[str | None]]) -> Counter[str | None]:
@@ -131,7 +134,11 @@ class DropNullColumns(TwoPassBot, name="dm:drop-null-columns"):
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         rows = self.side[None]
-        sparse = {name for name in self.columns or visible(frame) if rows > self.side[name] and (rows - self.side[name]) * 100 >= self.percent * rows}
+        sparse = {
+            name
+            for name in self.columns or visible(frame)
+            if rows > self.side[name] and (rows - self.side[name]) * 100 >= self.percent * rows
+        }
         return only(frame, [name for name in visible(frame) if name not in sparse])
 
 
@@ -146,9 +153,13 @@ class MergeColumns(ValueBot, name="dm:mergecolumns"):
     sep: Text = " "
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        texts = [as_text(col(name), frame.schema[name]) for name in matching(self, frame, self.include, self.exclude)] or [pl.lit(None, pl.String)]
+        texts = [
+            as_text(col(name), frame.schema[name]) for name in matching(self, frame, self.include, self.exclude)
+        ] or [pl.lit(None, pl.String)]
         joined = pl.concat_str(texts, separator=self.sep, ignore_nulls=True)
-        return frame.with_columns(pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(joined).alias(self.to))
+        return frame.with_columns(
+            pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(joined).alias(self.to)
+        )
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         return derived(before, {name: [self.to] for name in matching(self, frame, self.include, self.exclude)})
@@ -170,19 +181,12 @@ class FixNull(ValueBot, name="dm:fixnull"):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         for name in self.chosen(frame):
             values = get(frame, name)
-            filler = self._like(values.dtype).new_from_index(0, frame.height)
-            frame = put(frame, name, frames.choose(blank_of(values) if self.apply_for_empty else values.is_null(), filler, values))
+            frame = put(
+                frame,
+                name,
+                frames.filled(values, blank_of(values) if self.apply_for_empty else values.is_null(), self.value),
+            )
         return frame
-
-    def _like(self, dtype: pl.DataType) -> pl.Series:
-        value: Any = self.value
-        if dtype.is_numeric() and isinstance(value, str) and number_in(value) is not None:
-            value = number_in(value)
-        filler = from_python("", [value])
-        if dtype == pl.String:
-            return filler.to_frame().select(as_text(pl.first(), filler.dtype)).to_series()
-        fits = dtype.is_numeric() and filler.dtype.is_numeric() and filler.cast(dtype, strict=False).cast(pl.Float64)[0] == value
-        return filler.cast(dtype) if fits else filler
 
 
 class FixNullRegex(FixNull, name="dm:fixnull-regex"):

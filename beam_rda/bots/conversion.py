@@ -51,13 +51,21 @@ class ChangeTimeFormat(ValueBot, name="dm:change-time-format"):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         for name in self.columns:
             values = get(frame, name)
-            read = times.read_times(values, self.from_format, self.timezone, self.reference_time or times.arrivals(frame, self.step.now))
+            read = times.read_times(
+                values, self.from_format, self.timezone, self.reference_time or times.arrivals(frame, self.step.now)
+            )
             written = times.write_times(read, self.to_format, self.to_timezone)
             if written.null_count() > values.null_count():
                 free = "datetimestr" in self.from_format
-                why = times.why_unread(values) if free else f"the value is not a time in the format {' or '.join(self.from_format)}"
+                why = (
+                    times.why_unread(values)
+                    if free
+                    else f"the value is not a time in the format {' or '.join(self.from_format)}"
+                )
                 frame = hidden.flag(frame, read.is_null() & ~blank_of(values), name, why)
-                frame = hidden.flag(frame, read.is_not_null() & written.is_null(), name, "the time is too far from 1970 for ns")
+                frame = hidden.flag(
+                    frame, read.is_not_null() & written.is_null(), name, "the time is too far from 1970 for ns"
+                )
             frame = put(frame, name, written)
         return frame
 

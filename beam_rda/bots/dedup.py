@@ -14,11 +14,11 @@ from beam_rda.core.batch import Batch, BatchCoder, in_order, merged, order_colum
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Column, Columns, Duration, lower
 from beam_rda.core.run import Rows
-from beam_rda.languages.times import timestamps
 from beam_rda.errors import ParameterError, RdaError
+from beam_rda.languages.times import timestamps
 from beam_rda.values import checksums, hidden
 from beam_rda.values.columns import HIDDEN, find, visible
-from beam_rda.values.digests import digest, text_digest
+from beam_rda.values.digests import digest, shares, text_digest
 
 _KEY, _TIME, _BATCH, _ROW = (f"{HIDDEN}{name}" for name in ("key", "time", "batch", "row"))
 _STRETCH = 1 << 20
@@ -55,7 +55,7 @@ class Dedup(Bot, name="dm:dedup"):
         barrier.require_an_end(rows)
         count = -(-barrier.partition_count(self.step, rows) // _DIGEST_SHARE)
         entries = marked | "Entries" >> beam.Map(_entries)
-        partitions = barrier.shuffle(self.step, "By digest", entries, lambda batch: (batch.frame[_KEY] % count).cast(pl.UInt32))
+        partitions = barrier.shuffle(self.step, "By digest", entries, lambda batch: shares(batch.frame[_KEY], count))
         held = self.each("Hold", marked, self._held)
         both = (held, self.each("Judge", partitions, self._losers)) | "With verdicts" >> beam.Flatten()
         return rows.but(self.each("Sift", barrier.group("By batch", both), self._sifted))
@@ -70,19 +70,30 @@ class Dedup(Bot, name="dm:dedup"):
         """A row that is kept whatever the others are has a null key."""
         names = self.columns or [name for name in visible(frame) if name != self.timestamp]
         keys = text_digest(checksums.encoded(frame, names)) if self.batch.open else digest(frame, names)
-        counts = pl.any_horizontal(find(frame.schema, name).values.is_not_null() for name in names) if self.columns else pl.lit(True)
+        counts = (
+            pl.any_horizontal(find(frame.schema, name).values.is_not_null() for name in names)
+            if self.columns
+            else pl.lit(True)
+        )
         if self.timestamp:
             frame, times = timestamps(frame, self.timestamp, self.step.now)
             frame = frame.with_columns(times.dt.epoch("us").alias(_TIME))
         elif self.within:
             if frame.height and hidden.EVENT_TIME not in frame.columns:
                 raise ParameterError("These rows have no event time, so within needs timestamp.")
-            frame = frame.with_columns(frame.get_column(hidden.EVENT_TIME, default=pl.Series(dtype=pl.Int64)).alias(_TIME))
-        return frame.with_columns(pl.when(counts, pl.col(_TIME).is_not_null() if self.within else True).then(keys).alias(_KEY))
+            frame = frame.with_columns(
+                frame.get_column(hidden.EVENT_TIME, default=pl.Series(dtype=pl.Int64)).alias(_TIME)
+            )
+        return frame.with_columns(
+            pl.when(counts, pl.col(_TIME).is_not_null() if self.within else True).then(keys).alias(_KEY)
+        )
 
     def _held(self, batch: Batch) -> Iterator[tuple[int, Any]]:
         assert batch.place is not None
-        yield batch.place // _STRETCH, (batch.place, Parcel.of(self.step, batch.but(batch.frame.drop(_KEY, _TIME, strict=False))))
+        yield (
+            batch.place // _STRETCH,
+            (batch.place, Parcel.of(self.step, batch.but(batch.frame.drop(_KEY, _TIME, strict=False)))),
+        )
 
     def _losers(self, numbered: tuple[int, Batch]) -> Iterator[tuple[int, Any]]:
         entries = numbered[1].frame
@@ -90,7 +101,9 @@ class Dedup(Bot, name="dm:dedup"):
             entries = entries.filter(pl.col(_KEY).is_duplicated()).sort(_KEY, _TIME, maintain_order=True)
             losers = entries.filter(~self.emitted(entries, {}))
         else:
-            losers = entries.filter(~(pl.col(_KEY).is_first_distinct() if self.keep == "first" else pl.col(_KEY).is_last_distinct()))
+            losers = entries.filter(
+                ~(pl.col(_KEY).is_first_distinct() if self.keep == "first" else pl.col(_KEY).is_last_distinct())
+            )
         for (place,), rows in losers.select(_BATCH, _ROW).partition_by(_BATCH, as_dict=True).items():
             yield place // _STRETCH, (place, rows[_ROW].to_numpy())
 
@@ -125,11 +138,13 @@ class Dedup(Bot, name="dm:dedup"):
 
 def _entries(batch: Batch) -> Batch:
     frame = batch.frame.with_row_index(_ROW).with_columns(pl.lit(batch.place, pl.Int64).alias(_BATCH))
-    return Batch(frame.select(_KEY, _BATCH, _ROW, *order_columns(frame), *{_TIME} & set(frame.columns)).drop_nulls(_KEY))
+    return Batch(
+        frame.select(_KEY, _BATCH, _ROW, *order_columns(frame), *{_TIME} & set(frame.columns)).drop_nulls(_KEY)
+    )
 
 
 def _by_key(batch: Batch) -> Iterator[tuple[int, Batch]]:
-    return barrier.pieces(batch, (batch.frame[_KEY] % _STATE_KEYS).fill_null(0).cast(pl.UInt32))
+    return barrier.pieces(batch, shares(batch.frame[_KEY], _STATE_KEYS))
 
 
 class _Remember(beam.DoFn):
@@ -147,7 +162,9 @@ class _Remember(beam.DoFn):
         frame = batch.frame.sort(_TIME, maintain_order=True)
         last = dict(known.join(frame, _KEY, "semi").iter_rows())
         kept = frame.filter(self.bot.emitted(frame, last))
-        known = pl.concat([known.join(frame, _KEY, "anti"), pl.DataFrame([list(last), list(last.values())], schema, orient="col")])
+        known = pl.concat(
+            [known.join(frame, _KEY, "anti"), pl.DataFrame([list(last), list(last.values())], schema, orient="col")]
+        )
         horizon = 2 * self.bot.within // self.bot.within.resolution
         state.write(Batch(known.filter(pl.col(_TIME) > frame[_TIME].drop_nulls()[0] - horizon) if last else known))
         self.bot.step.count(dropped=frame.height - kept.height, out=kept.height)

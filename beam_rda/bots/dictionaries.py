@@ -69,14 +69,24 @@ class DictionaryBot(RowBot):
 
     def dictionary_rows(self, pipeline: beam.Pipeline) -> Rows:
         source, self.dict = self.dict, None
-        applied = source | "Dictionary" >> FromRows() if isinstance(source, beam.PCollection) else pipeline | "Dictionary" >> source
+        applied = (
+            source | "Dictionary" >> FromRows()
+            if isinstance(source, beam.PCollection)
+            else pipeline | "Dictionary" >> source
+        )
         return Run.of(pipeline).rows[applied]
 
     def build(self, rows: Rows) -> Rows:
-        return super().build(rows) if self.table is not None else self.beside(rows, self.dictionary_rows(rows.batches.pipeline))
+        return (
+            super().build(rows)
+            if self.table is not None
+            else self.beside(rows, self.dictionary_rows(rows.batches.pipeline))
+        )
 
     def beside(self, rows: Rows, dictionary: Rows) -> Rows:
-        return rows.but(self.each("Apply", rows.batches, self.process, beam.pvalue.AsList(ordering.tables(self.step, dictionary))))
+        return rows.but(
+            self.each("Apply", rows.batches, self.process, beam.pvalue.AsList(ordering.tables(self.step, dictionary)))
+        )
 
     @cached_property
     def _indexed(self) -> list[Any]:
@@ -85,7 +95,11 @@ class DictionaryBot(RowBot):
     def dictionary(self) -> Any:
         source = self.side if self.table is None else self.table
         if not self._indexed or self._indexed[0] is not source:
-            table = frames.stack(batch.frame for each in source for batch in each.batches()) if isinstance(source, list) else source
+            table = (
+                frames.stack(batch.frame for each in source for batch in each.batches())
+                if isinstance(source, list)
+                else source
+            )
             with about_dictionary():
                 self._indexed[:] = source, self.index(user_columns(table))
         return self._indexed[1]
@@ -119,12 +133,20 @@ class Rules:
     def first(self, frame: pl.DataFrame, now: dt.datetime) -> tuple[pl.DataFrame, pl.Series, pl.Series]:
         """The frame, with undecided rows flagged; each row's first matching rule; and which rows are undecided."""
         whole = cfxql.Scope(frame, now)
-        roots = {whole.column(name).root for name in self.columns if name in frame.columns or name.lower() not in ("true", "false")}
-        left = frame[[name for name in frame.columns if name in roots or name in (hidden.ARRIVAL, f"{hidden.ORDER}1")]].with_row_index(f"{HIDDEN}row")
+        roots = {
+            whole.column(name).root
+            for name in self.columns
+            if name in frame.columns or name.lower() not in ("true", "false")
+        }
+        left = frame[
+            [name for name in frame.columns if name in roots or name in (hidden.ARRIVAL, f"{hidden.ORDER}1")]
+        ].with_row_index(f"{HIDDEN}row")
         found = pl.Series(dtype=pl.Int32).clear(frame.height)
         for start in range(0, len(self.queries), _RULES_AT_ONCE):  # a row that has its rule is not tested again
             scope, some = cfxql.Scope(left, now), self.queries[start : start + _RULES_AT_ONCE]
-            tests = left.lazy().with_columns(scope.predicate(query).alias(f"{HIDDEN}{at}") for at, query in some).collect()
+            tests = (
+                left.lazy().with_columns(scope.predicate(query).alias(f"{HIDDEN}{at}") for at, query in some).collect()
+            )
             winner = np.full(left.height, -1, np.int32)
             for at, _ in reversed(some):
                 test = tests[f"{HIDDEN}{at}"]

@@ -50,14 +50,21 @@ class Table(Bot):
     rows: Annotated[Any, "a pandas, Polars or Arrow table, or a list of rows"]
 
     def build(self, rows: Rows) -> Rows:
-        frame = frames.settled(intake.frame_from(self.rows if isinstance(self.rows, intake.TABLES) else list(self.rows)))
+        frame = frames.settled(
+            intake.frame_from(self.rows if isinstance(self.rows, intake.TABLES) else list(self.rows))
+        )
         size, run, self.rows = int(frame.estimated_size()), Run.of(rows.batches.pipeline), None
         whole = Batch(ordered(frame, self.step.number), open=not frame.width and not frame.height)
         step = max(1, frame.height * self.step.batch_bytes // (size + 1))
-        batches = [whole.but(piece, place=self.step.number << 32 | at) for at, piece in enumerate(whole.frame.iter_slices(step))]
+        batches = [
+            whole.but(piece, place=self.step.number << 32 | at)
+            for at, piece in enumerate(whole.frame.iter_slices(step))
+        ]
         batches.append(whole.but(whole.frame.clear(), closing=True))
         # In this process a ticket will do, and spares the graph a copy of the rows.
-        parcels = [barrier.Parcel(run.id, run.spill.put(batch, keep=True) if run.in_process else batch) for batch in batches]
+        parcels = [
+            barrier.Parcel(run.id, run.spill.put(batch, keep=True) if run.in_process else batch) for batch in batches
+        ]
         elements = rows.batches | "Parcels" >> beam.FlatMap(lambda _: parcels)
         elements = elements | "Spread" >> beam.Reshuffle() if len(parcels) > 2 else elements
         return rows.but(self.each("Open", elements, self._opened), size=size)

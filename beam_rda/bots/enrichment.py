@@ -17,8 +17,8 @@ from beam_rda.core.run import Rows
 from beam_rda.core.shapes import ValueBot
 from beam_rda.errors import ColumnError, MissingColumnError, ParameterError
 from beam_rda.values import frames
-from beam_rda.values.columns import HIDDEN, get, overlay, visible
-from beam_rda.values.digests import digest
+from beam_rda.values.columns import HIDDEN, get, overlay, pick, visible
+from beam_rda.values.digests import digest, shares
 from beam_rda.values.networks import Network, Prefixes
 from beam_rda.values.text import text_of
 from beam_rda.values.types import covering_type
@@ -29,9 +29,13 @@ JOIN_ABOVE_BATCHES = 8
 _ENTRY, _ROW = f"{HIDDEN}entry", f"{HIDDEN}row"
 
 
-def _wanted(table: pl.DataFrame, names: Sequence[str] | None, new: Sequence[str] | None, keys: Sequence[str]) -> pl.DataFrame:
+def _wanted(
+    table: pl.DataFrame, names: Sequence[str] | None, new: Sequence[str] | None, keys: Sequence[str]
+) -> pl.DataFrame:
     names = names or [name for name in visible(table) if name not in keys]
-    return pl.DataFrame([get(table, name).alias(to) for name, to in zip(names, new or names, strict=True)] or None, height=table.height)
+    return pl.DataFrame(
+        [get(table, name).alias(to) for name, to in zip(names, new or names, strict=True)] or None, height=table.height
+    )
 
 
 class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
@@ -64,7 +68,11 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
 
     def _completed(self, table: pl.DataFrame) -> pl.DataFrame:
         optional = [*self.keys, *(self.enrich_cols or [])] if self.return_empty_cols or not visible(table) else []
-        absent = [pl.Series(name, dtype=pl.Null).clear(table.height) for name in dict.fromkeys(optional) if name not in table.columns]
+        absent = [
+            pl.Series(name, dtype=pl.Null).clear(table.height)
+            for name in dict.fromkeys(optional)
+            if name not in table.columns
+        ]
         return pl.DataFrame([*table, *absent])
 
     def index(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -78,12 +86,15 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
         entries, values = self.dictionary()
         keys = keyed(frame, self.src_key_cols)
         how: Any = "inner" if self.how_type == "inner" else "left"
-        pairs = keys.with_row_index(_ROW).join(entries, keys.columns, how, maintain_order="left" if self.dedup_dict else "left_right")
+        pairs = keys.with_row_index(_ROW).join(
+            entries, keys.columns, how, maintain_order="left" if self.dedup_dict else "left_right"
+        )
         frame = frame if self.dedup_dict and how == "left" else frame[pairs[_ROW]]
         found = values[pairs[_ENTRY]] if values.width else values
         if self.how_type == "outer":
             self.matched.append(pairs[_ENTRY].drop_nulls().unique())
-        return overlay(frame, found) if self.replace_values else frame.with_columns(overlay(found, frame[[name for name in found.columns if name in frame.columns]]))
+        known = pick(frame, (name for name in found.columns if name in frame.columns and not self.replace_values))
+        return overlay(frame, found) if not known.width else frame.with_columns(overlay(found, known))
 
     def build(self, rows: Rows) -> Rows:
         outer, whole = self.how_type == "outer", rows.bounded and not rows.windowed
@@ -100,7 +111,9 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
     def _joined(self, rows: Rows, dictionary: Rows) -> Rows:
         count = barrier.partition_count(self.step, dictionary)
         sides = [
-            side.batches | f"Scatter {name}" >> beam.ParDo(barrier.scattering(self.step, partial(self._scatter, count, name == "dictionary")))
+            side.batches
+            | f"Scatter {name}"
+            >> beam.ParDo(barrier.scattering(self.step, partial(self._scatter, count, name == "dictionary")))
             for name, side in (("rows", rows), ("dictionary", dictionary))
         ]
         pieces = self.each("Join", barrier.group("By key", [*map(barrier.untyped, sides)] | beam.Flatten()), self._join)
@@ -112,7 +125,7 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
                 keys = keyed(self._completed(batch.frame), self.keys)
         else:
             keys = self.on(batch, lambda frame: keyed(frame, self.src_key_cols))
-        pieces = list(barrier.pieces(batch, (digest(keys, keys.columns) % count).cast(pl.UInt32)))
+        pieces = list(barrier.pieces(batch, shares(digest(keys, keys.columns), count)))
         # Every partition needs the columns of both sides.
         pieces += [(number, batch.but(batch.frame.clear(), closing=False)) for number in range(count * batch.closing)]
         return ((number, (is_dictionary, barrier.Parcel.of(self.step, piece))) for number, piece in pieces)
@@ -139,12 +152,19 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
     def _unmatched(self, like: Batch, table: pl.DataFrame) -> Batch:
         (entries, values), table = self.dictionary(), self._completed(table)
         every = pl.int_range(table.height, dtype=pl.UInt32, eager=True)
-        candidates = every.is_in(entries[_ENTRY].implode()) | keyed(table, self.keys).select(pl.any_horizontal(pl.all().is_null())).to_series()
+        candidates = (
+            every.is_in(entries[_ENTRY].implode())
+            | keyed(table, self.keys).select(pl.any_horizontal(pl.all().is_null())).to_series()
+        )
         extra = candidates & ~every.is_in(pl.concat([every.clear(), *self.matched]).implode())
         keys = (get(table, theirs).alias(ours) for ours, theirs in zip(self.src_key_cols, self.keys, strict=True))
-        frame = rekeyed(table.select(order_columns(table)).with_columns(*values).with_columns(*keys).filter(extra), self.step.number)
+        frame = rekeyed(
+            table.select(order_columns(table)).with_columns(*values).with_columns(*keys).filter(extra), self.step.number
+        )
         self.step.count(added=frame.height, out=frame.height)
-        return like.but(frames.conform(frame, like.frame.schema | frame.select(order_columns(frame)).schema), closing=False)
+        return like.but(
+            frames.conform(frame, like.frame.schema | frame.select(order_columns(frame)).schema), closing=False
+        )
 
 
 class EnrichUsingIpCidr(DictionaryBot, ValueBot, name="dm:enrich-using-ip-cidr"):

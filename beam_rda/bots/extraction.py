@@ -22,7 +22,15 @@ from beam_rda.values.python import MAX_COLUMNS
 from beam_rda.values.text import text_of
 
 Lineage = Mapping[str, tuple[str, ...]]
-_KINDS = {"IP": "ip", "IPV4": "ip", "IPV6": "ip", "IPORHOST": "ip", "SYSLOGHOST": "ip", "EMAILADDRESS": "email", "HTTPDUSER": "email"}
+_KINDS = {
+    "IP": "ip",
+    "IPV4": "ip",
+    "IPV6": "ip",
+    "IPORHOST": "ip",
+    "SYSLOGHOST": "ip",
+    "EMAILADDRESS": "email",
+    "HTTPDUSER": "email",
+}
 _POSITION = f"{HIDDEN}row"
 
 
@@ -51,7 +59,9 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     def look(self, run: Run) -> None:
         if self.patterns_dir:
-            self.loaded = library.read_patterns(read_text(file.url) for name in self.patterns_dir for file in list_files(name))
+            self.loaded = library.read_patterns(
+                read_text(file.url) for name in self.patterns_dir for file in list_files(name)
+            )
             self._check_patterns()
 
     def _check_patterns(self) -> None:
@@ -73,7 +83,11 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         text, self._used = text_of(get(frame, self.column)), list[Matcher]()
-        captures, why = self._by_row(text, text_of(get(frame, self.pattern_column))) if self.pattern_column else self._matcher(*self.pattern or []).match(text)
+        captures, why = (
+            self._by_row(text, text_of(get(frame, self.pattern_column)))
+            if self.pattern_column
+            else self._matcher(*self.pattern or []).match(text)
+        )
         self.step.count(unmatched=why.count())
         frame = overlay(frame, captures)
         if self.action == "tag":
@@ -85,10 +99,14 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     def _by_row(self, text: pl.Series, patterns: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         results = [pl.DataFrame(schema={_POSITION: pl.UInt32, hidden.ERROR: pl.String})]
-        for pattern, places in patterns.to_frame("pattern").with_row_index().group_by("pattern", maintain_order=True).all().iter_rows():
+        for pattern, places in (
+            patterns.to_frame("pattern").with_row_index().group_by("pattern", maintain_order=True).all().iter_rows()
+        ):
             result = pl.DataFrame({_POSITION: pl.Series(places, dtype=pl.UInt32)})
             try:
-                captures, why = self._matcher(pattern).match(text.gather(places)) if pattern else (result, "the row has no pattern")
+                captures, why = (
+                    self._matcher(pattern).match(text.gather(places)) if pattern else (result, "the row has no pattern")
+                )
             except TextError:
                 captures, why = result, "the row's pattern is not valid"
             results.append(result.with_columns(*captures, pl.lit(why).alias(hidden.ERROR)))
@@ -97,7 +115,10 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         fields = (item for matcher in self._used for item in matcher.named_patterns.items())
-        return derived(before, {name: [self.column, *(HIDDEN + _KINDS[each] for each in used if each in _KINDS)] for name, used in fields})
+        return derived(
+            before,
+            {name: [self.column, *(HIDDEN + _KINDS[each] for each in used if each in _KINDS)] for name, used in fields},
+        )
 
 
 class Extract(ValueBot, name="dm:extract"):
@@ -146,20 +167,33 @@ class ParseKv(ValueBot, name="dm:parse-kv"):
         mark = pl.escape_regex(self.kv_sep)
         quoted = r'"(?:[^"\\]|\\.)*"|' + r"'(?:[^'\\]|\\.)*'"
         pair = rf"(?s)[\w@][\w.@/-]*{mark}(?:{quoted}|[^{between}]*)"
-        pairs = text_of(get(frame, self.column)).str.extract_all(pair).to_frame("pair").with_row_index("row").explode("pair").drop_nulls()
-        pairs = pairs.select("row", pl.col("pair").str.splitn(self.kv_sep, 2).struct.rename_fields(["key", "value"]).struct.unnest())
+        pairs = (
+            text_of(get(frame, self.column))
+            .str.extract_all(pair)
+            .to_frame("pair")
+            .with_row_index("row")
+            .explode("pair")
+            .drop_nulls()
+        )
+        pairs = pairs.select(
+            "row", pl.col("pair").str.splitn(self.kv_sep, 2).struct.rename_fields(["key", "value"]).struct.unnest()
+        )
         value = pl.col("value")
         inside = pl.when(value.str.contains(f"(?s)^(?:{quoted})$")).then(value)
         plain = inside.str.slice(1).str.head(-1).str.replace_all(r"""\\([\\"'])""", "${1}")
         pairs = pairs.with_columns(value=pl.coalesce(plain, value))
         if self.keys is None and pairs["key"].n_unique() > MAX_COLUMNS:
-            raise LimitError(f"The rows have more than {MAX_COLUMNS:,} different keys. Name those that you need in keys.")
+            raise LimitError(
+                f"The rows have more than {MAX_COLUMNS:,} different keys. Name those that you need in keys."
+            )
         by_key = pairs.filter(pl.col("key").is_in(self.keys) if self.keys else True).partition_by("key", as_dict=True)
         columns = {}
         for key in self.keys or [key for (key,) in by_key]:
             found = by_key.get((key,), pairs.clear())
             found = found.filter(pl.col("row").ne_missing(pl.col("row").shift(-1)))
-            columns[free_name(self.prefix + key, self.column, frame)] = pl.Series(dtype=pl.String).clear(frame.height).scatter(found["row"], found["value"])
+            columns[free_name(self.prefix + key, self.column, frame)] = (
+                pl.Series(dtype=pl.String).clear(frame.height).scatter(found["row"], found["value"])
+            )
         self._added = list(columns)
         return frame.with_columns(**columns)
 

@@ -65,7 +65,10 @@ class FilterUsingDict(DictionaryBot, name="dm:filter-using-dict"):
     """If only one of the two lists is given, it serves for both."""
 
     def check(self) -> None:
-        self.src_key_cols, self.dict_key_cols = self.src_key_cols or self.dict_key_cols, self.dict_key_cols or self.src_key_cols
+        self.src_key_cols, self.dict_key_cols = (
+            self.src_key_cols or self.dict_key_cols,
+            self.dict_key_cols or self.src_key_cols,
+        )
         self.paired("src_key_cols", "dict_key_cols")
 
     def index(self, table: pl.DataFrame) -> Rules | pl.DataFrame:

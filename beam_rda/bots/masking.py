@@ -1,6 +1,5 @@
 """Bots that hide values."""
 
-import os
 from typing import Annotated, Literal
 
 import polars as pl
@@ -9,21 +8,15 @@ from pydantic import BeforeValidator, Field
 from beam_rda.core.parameters import Columns, Regex, lower, split
 from beam_rda.core.run import Run
 from beam_rda.core.shapes import ValueBot
-from beam_rda.errors import MissingColumnError, ParameterError
+from beam_rda.errors import MissingColumnError
 from beam_rda.languages import regex
 from beam_rda.values import hidden, privacy
 from beam_rda.values.columns import HIDDEN, get, put
+from beam_rda.values.privacy import secret_in
 from beam_rda.values.text import key_of, text_of
 
 Character = Annotated[str, Field(min_length=1, max_length=1)]
 SecretName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-def secret_in(variable: str) -> str:
-    """Read where it is needed, so that the graph holds only the variable's name."""
-    if not os.environ.get(variable):
-        raise ParameterError("The environment variable that secret_env names is not set.", "secret_env")
-    return os.environ[variable]
 
 
 class Hiding(ValueBot):
@@ -40,13 +33,17 @@ class Hiding(ValueBot):
         plain = {name: get(frame, name) for name in self.columns}
         covers = {name: self.cover(values) for name, values in plain.items()}
         sources = {name: self.batch.lineage.get(name, ()) if self.scrub_source else () for name in plain}
-        for source in dict.fromkeys(each for every in sources.values() for each in every if not each.startswith(HIDDEN)):
+        for source in dict.fromkeys(
+            each for every in sources.values() for each in every if not each.startswith(HIDDEN)
+        ):
             names = [name for name in plain if source in sources[name]]
             try:
                 text = text_of(get(frame, source))
             except MissingColumnError:
                 continue
-            kinds = {name: [kind.removeprefix(HIDDEN) for kind in sources[name] if kind.startswith(HIDDEN)] for name in names}
+            kinds = {
+                name: [kind.removeprefix(HIDDEN) for kind in sources[name] if kind.startswith(HIDDEN)] for name in names
+            }
             scrubbed = self._scrubbed(text, [(text_of(plain[name]), covers[name], kinds[name]) for name in names])
             frame = put(frame, source, scrubbed)
         for name, cover in covers.items():
@@ -102,7 +99,9 @@ class Redact(ValueBot, name="dm:redact"):
     example = "@dm:redact  columns = 'note' & kinds = 'email,card'"
 
     columns: Columns
-    kinds: Annotated[list[Annotated[Literal["email", "ip", "card", "ssn"], lower]], BeforeValidator(split)] | None = None
+    kinds: Annotated[list[Annotated[Literal["email", "ip", "card", "ssn"], lower]], BeforeValidator(split)] | None = (
+        None
+    )
     """By default all four, or none if `expr` is given. A card's number must pass Luhn's check."""
     expr: Regex | None = None
     """A Python regex whose matches are masked too."""

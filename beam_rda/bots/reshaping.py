@@ -38,8 +38,18 @@ class Explode(ValueBot, name="dm:explode"):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         values = get(frame, self.column)
         if is_mixed(values.dtype):
-            lists = [(value or [None]) if isinstance(value, list) else value.split(self.sep) if isinstance(value, str) else [value] for value in to_python(values)]
-            counts, items = pl.Series(map(len, lists), dtype=pl.UInt32), from_python("", [item for each in lists for item in each], MIXED)
+            lists = [
+                (value or [None])
+                if isinstance(value, list)
+                else value.split(self.sep)
+                if isinstance(value, str)
+                else [value]
+                for value in to_python(values)
+            ]
+            counts, items = (
+                pl.Series(map(len, lists), dtype=pl.UInt32),
+                from_python("", [item for each in lists for item in each], MIXED),
+            )
         else:
             values = values if isinstance(values.dtype, pl.List) else text_of(values).str.split(self.sep)
             counts, items = values.list.len().fill_null(1).clip(1), values.explode(empty_as_null=True, keep_nulls=True)
@@ -71,12 +81,19 @@ class ExplodeJson(ValueBot, name="dm:explode-json"):
         lists = [(value or [None]) if isinstance(value, list) else [value] for value in values]
         items = [item for each in lists for item in each]
         fields = frame_of([item if isinstance(item, dict) else {} for item in items])
-        names = (free_name(f"{self.column}_{key}" if self.prefix_parent_key else key, self.column, frame) for key in fields.columns)
+        names = (
+            free_name(f"{self.column}_{key}" if self.prefix_parent_key else key, self.column, frame)
+            for key in fields.columns
+        )
         self._added = dict(zip(names, fields, strict=True))
         if len(self._added) < fields.width:
             raise ColumnError("Two keys would give the same column. Use prefix_parent_key.")
         frame = _repeated(frame, pl.Series(map(len, lists), dtype=pl.UInt32)).with_columns(**self._added)
-        return put(frame, self.column, loose_from_python("", [to_json(item) if isinstance(item, dict | list) else item for item in items]))
+        return put(
+            frame,
+            self.column,
+            loose_from_python("", [to_json(item) if isinstance(item, dict | list) else item for item in items]),
+        )
 
     def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
         return derived(before, {name: [self.column] for name in vars(self).pop("_added")})
@@ -103,10 +120,15 @@ class Implode(KeyedBot, name="dm:implode"):
         return self.key_columns
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns = {name: find(frame.schema, name) for name in [*self.key_columns, *self.merge_columns, *(self.keep_columns or [])]}
+        columns = {
+            name: find(frame.schema, name)
+            for name in [*self.key_columns, *self.merge_columns, *(self.keep_columns or [])]
+        }
         keys = [comparable(*columns[name][:2]).alias(f"{HIDDEN}key{at}") for at, name in enumerate(self.key_columns)]
         texts = {name: as_text(*columns[name][:2]) for name in self.merge_columns}
-        frame = frame.select(*keys, *(texts.get(name, column.values).alias(name) for name, column in columns.items()), f"^{HIDDEN}.*$")
+        frame = frame.select(
+            *keys, *(texts.get(name, column.values).alias(name) for name, column in columns.items()), f"^{HIDDEN}.*$"
+        )
 
         def merged(values: pl.Expr, name: str) -> pl.Expr:
             if name not in texts:
@@ -114,8 +136,14 @@ class Implode(KeyedBot, name="dm:implode"):
             return values.drop_nulls().unique(maintain_order=True) if self.dedup_merge_values else values.drop_nulls()
 
         groups = frame.columns[: len(keys)]
-        frame = frame.group_by(groups).agg(merged(pl.nth(at), name) for at, name in enumerate(frame.columns) if name not in groups).drop(groups)
-        return frame.with_columns(frame[name].list.join(self.merge_sep).set(frame[name].list.len() == 0, None) for name in texts)
+        frame = (
+            frame.group_by(groups)
+            .agg(merged(pl.nth(at), name) for at, name in enumerate(frame.columns) if name not in groups)
+            .drop(groups)
+        )
+        return frame.with_columns(
+            frame[name].list.join(self.merge_sep).set(frame[name].list.len() == 0, None) for name in texts
+        )
 
 
 class Transpose(WholeBot, name="dm:transpose"):
@@ -130,7 +158,9 @@ class Transpose(WholeBot, name="dm:transpose"):
         if self.header_column:
             find(frame.schema, self.header_column)
         if frame.height > MAX_TRANSPOSED_ROWS or frame.height * frame.width > MAX_TRANSPOSED_CELLS:
-            raise LimitError(f"At most {MAX_TRANSPOSED_ROWS:,} rows and {MAX_TRANSPOSED_CELLS:,} cells can be transposed.")
+            raise LimitError(
+                f"At most {MAX_TRANSPOSED_ROWS:,} rows and {MAX_TRANSPOSED_CELLS:,} cells can be transposed."
+            )
         return frame
 
     def merge(self, partials: list[pl.DataFrame]) -> pl.DataFrame:
@@ -140,8 +170,14 @@ class Transpose(WholeBot, name="dm:transpose"):
 
     def finish(self, merged: pl.DataFrame) -> pl.DataFrame:
         names = [name for name in visible(self.partial(merged)) if name != self.header_column]
-        headers: list[Any] = text_of(get(merged, self.header_column)).to_list() if self.header_column else [*map(str, range(merged.height))]
+        headers: list[Any] = (
+            text_of(get(merged, self.header_column)).to_list()
+            if self.header_column
+            else [*map(str, range(merged.height))]
+        )
         if len({"column", None, *headers}) < len(headers) + 2 or any(header.startswith(HIDDEN) for header in headers):
-            raise ColumnError(f"The values of {self.header_column!r} must differ from each other and from 'column', and none may be null.")
+            raise ColumnError(
+                f"The values of {self.header_column!r} must differ from each other and from 'column', and none may be null."
+            )
         rows = zip(*(to_python(merged[name]) for name in names), strict=True) if names else [()] * merged.height
         return pl.DataFrame([pl.Series("column", names, pl.String), *map(from_python, headers, rows)])

@@ -53,7 +53,10 @@ class AddRow(Bot, name="dm:addrow"):
         batches = rows.batches
         if rows.windowed:
             empties = batches | "Empty" >> beam.Map(lambda batch: batch.but(batch.frame.clear(), closing=True))
-            batches = (batches, rows.but(barrier.combine(self.step, "Per window", empties, lambda some: some[0])).batches) | beam.Flatten()
+            batches = (
+                batches,
+                rows.but(barrier.combine(self.step, "Per window", empties, lambda some: some[0])).batches,
+            ) | beam.Flatten()
         rows = rows.but(self.each("Append", batches, self._appended))
         # Whether integers can join a float depends on all their values.
         return barrier.settle(self.step, rows) if pl.Float64 in self.row.dtypes else rows
@@ -70,8 +73,14 @@ class AddRow(Bot, name="dm:addrow"):
         batch = batch.but(frames.conform(batch.frame, schema), open=not self.step.bounded or batch.skipped)
         yield batch.but(closing=False) if added else batch
         if added:
-            schema |= {name: dtype for name, dtype in self.row.schema.items() if dtype == pl.Float64 and schema[name] == pl.Int64}
-            yield batch.but(frames.conform(ordered(self.row, self.step.number), schema), closing=batch.window is None, place=None)
+            schema |= {
+                name: dtype
+                for name, dtype in self.row.schema.items()
+                if dtype == pl.Float64 and schema[name] == pl.Int64
+            }
+            yield batch.but(
+                frames.conform(ordered(self.row, self.step.number), schema), closing=batch.window is None, place=None
+            )
 
 
 class Head(WholeBot, name="dm:head"):
@@ -118,7 +127,9 @@ class Sample(TwoPassBot, name="dm:sample"):
             raise ParameterError("n must be a whole number, or a fraction below 1.", "n")
 
     def build(self, rows: Rows) -> Rows:
-        placed = rows.batches | "Name batches" >> beam.Map(lambda batch: batch.but(place=batch.place or secrets.randbits(62)))
+        placed = rows.batches | "Name batches" >> beam.Map(
+            lambda batch: batch.but(place=batch.place or secrets.randbits(62))
+        )
         return super().build(rows.but(placed))
 
     def partial(self, frame: pl.DataFrame) -> list[Any]:
@@ -131,7 +142,13 @@ class Sample(TwoPassBot, name="dm:sample"):
         """For each batch, the positions to keep."""
         _, places, heights = zip(*sorted(merged), strict=True)
         total, starts = sum(heights), np.cumsum([0, *heights])
-        count = math.floor(self.n * total + 0.5) if self.n < 1 else int(self.n) if self.replace and total else min(int(self.n), total)
+        count = (
+            math.floor(self.n * total + 0.5)
+            if self.n < 1
+            else int(self.n)
+            if self.replace and total
+            else min(int(self.n), total)
+        )
         if count > MAX_SAMPLE:
             raise LimitError(f"A sample holds at most {MAX_SAMPLE:,} rows.")
         chosen = np.sort(np.random.default_rng(self.seed).choice(total, count, self.replace, shuffle=False))
@@ -162,11 +179,15 @@ class Sort(Bot, name="dm:sort"):
         barrier.require_an_end(rows)
 
         def keys(batch: Batch) -> pl.DataFrame:
-            return self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending)).hstack(ordering.order_keys(batch))
+            return self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending)).hstack(
+                ordering.order_keys(batch)
+            )
 
         def sort(numbered: tuple[int, Batch]) -> Iterator[Batch]:
             number, batch = numbered
-            positions = ordering.sorting(self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending)))
+            positions = ordering.sorting(
+                self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending))
+            )
             self.step.count(in_=len(positions), out=len(positions))
             yield batch.but(ordered(batch.frame[positions], self.step.number, number))
 

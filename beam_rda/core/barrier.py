@@ -118,7 +118,9 @@ class _Merge(beam.CombineFn):
 
 def combine(step: Step, label: str, partials: Any, merge: Callable[[list[Any]], Any]) -> Any:
     """One merged result for each window."""
-    keyed = partials | f"{label}: key" >> beam.Map(lambda each: (0, each)).with_output_types(beam.typehints.KV[int, Any])
+    keyed = partials | f"{label}: key" >> beam.Map(lambda each: (0, each)).with_output_types(
+        beam.typehints.KV[int, Any]
+    )
     return untyped(keyed | label >> beam.CombinePerKey(_Merge(step, merge)) | f"{label}: value" >> beam.Values())
 
 
@@ -180,7 +182,9 @@ def shuffle(step: Step, label: str, batches: Any, partition: Callable[[Batch], p
 
 def scattering(step: Step, scatter: Callable[[Batch], Iterable[Any]]) -> Bundling:
     """Batches are cut several at a time, or their pieces would be tiny."""
-    return Bundling(step, size_of, step.batch_bytes * _BATCHES_PER_PARTITION, lambda waiting, *_: scatter(merged(waiting)))
+    return Bundling(
+        step, size_of, step.batch_bytes * _BATCHES_PER_PARTITION, lambda waiting, *_: scatter(merged(waiting))
+    )
 
 
 def gather(step: Step, label: str, scattered: Any) -> Any:

@@ -11,7 +11,7 @@ import apache_beam as beam
 import polars as pl
 
 from beam_rda.values import frames, hidden
-from beam_rda.values.columns import col, visible
+from beam_rda.values.columns import col, pick, visible
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +74,7 @@ def order_columns(frame: pl.DataFrame) -> list[str]:
 
 
 def user_columns(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.drop(set(frame.columns).difference(visible(frame)))
+    return pick(frame, visible(frame))
 
 
 def only(frame: pl.DataFrame, columns: Iterable[pl.Expr | str]) -> pl.DataFrame:

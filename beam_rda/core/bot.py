@@ -104,6 +104,9 @@ class Bot(beam.PTransform):
     def build(self, rows: Rows) -> Rows:
         raise NotImplementedError
 
+    def copy(self) -> Self:
+        return copy.copy(self)
+
     def with_exception_handling(self) -> Self:
         """The same bot, giving `(good, rejects)`: a row error no longer fails the job."""
         self._diverts = True
@@ -111,7 +114,7 @@ class Bot(beam.PTransform):
 
     def expand(self, given: Any) -> Any:
         run = Run.of(given.pipeline)
-        bot = copy.copy(self)
+        bot = self.copy()
         bounded = self.is_source or given.is_bounded
         label = _unique_label(given.pipeline, run, self._user_label is None)
         bot.step = Step(label, len(run.labels), run.id, run.now, run.batch_bytes, bounded, self._diverts)
@@ -125,7 +128,7 @@ class Bot(beam.PTransform):
             run.rows[rows.batches] = rows
         if not self._diverts:
             return rows.batches
-        rejects = bot._graph["rejects"] or [given.pipeline | "No rejects" >> beam.Create([])]
+        rejects = bot._graph["rejects"] or [() | "No rejects" >> beam.Flatten(pipeline=given.pipeline)]
         return rows.batches, rejects[0] if len(rejects) == 1 else rejects | "Rejects" >> beam.Flatten()
 
     def take(self, given: Any) -> Rows:
@@ -149,12 +152,16 @@ class Bot(beam.PTransform):
         results.element_type = Any
         return results
 
-    def sort_out(self, frame: pl.DataFrame, given: pl.DataFrame | None) -> tuple[pl.DataFrame, list[Any]]:
+    def sort_out(
+        self, frame: pl.DataFrame, given: pl.DataFrame | None, action: str | None = None
+    ) -> tuple[pl.DataFrame, list[Any]]:
         """The rows that go on, and the outputs for those that were flagged."""
         if hidden.ERROR not in frame.columns:
             return frame, []
         bad = frame[hidden.ERROR].is_not_null()
-        rejects = self.step.reject(frame.filter(bad), given, getattr(self, "action", None)) if bad.any() else []
+        rejects = (
+            self.step.reject(frame.filter(bad), given, action or getattr(self, "action", None)) if bad.any() else []
+        )
         good = frame.filter(~bad).drop(hidden.ERROR, hidden.ERROR_COLUMN, hidden.RECORD, strict=False)
         return good, [beam.pvalue.TaggedOutput(REJECTS, reject) for reject in rejects]
 

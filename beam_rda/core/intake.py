@@ -55,7 +55,9 @@ def frame_from(rows: Any) -> pl.DataFrame:
         rows = rows.reset_index() if any(name is not None for name in rows.index.names) else rows
         if not rows.columns.astype(str).is_unique:
             raise ColumnError("The data frame has two columns of the same name.")
-        frame = pl.DataFrame([_from_pandas(str(name), values) for name, values in rows.items()] or None, height=len(rows))
+        frame = pl.DataFrame(
+            [_from_pandas(str(name), values) for name, values in rows.items()] or None, height=len(rows)
+        )
     else:
         frame = frames.from_outside(pl.DataFrame(rows)) if isinstance(rows, TABLES) else frame_of([*map(_record, rows)])
     if reserved := [name for name in frame.columns if name.startswith(HIDDEN)]:
@@ -110,7 +112,9 @@ class _Batcher:
 
     def __call__(self, elements: list[Any], times: list[Any], window: Any) -> Iterator[Batch]:
         bounds = bounds_of(window)
-        for is_table, run in itertools.groupby(zip(elements, times, strict=True), lambda pair: isinstance(pair[0], (*TABLES, Batch))):
+        for is_table, run in itertools.groupby(
+            zip(elements, times, strict=True), lambda pair: isinstance(pair[0], (*TABLES, Batch))
+        ):
             pairs = list(run)
             if not is_table:
                 yield self.batch(frame_from([row for row, _ in pairs]), [time.micros for _, time in pairs], bounds)

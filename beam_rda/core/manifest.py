@@ -39,7 +39,10 @@ class Manifest:
         stored = read_stored(f"{folder}/{NAME}", VERSION)
         if stored is None:
             return None
-        lists = {"parts": [Part(**part) for part in stored["parts"]], "loads": [Load(**load) for load in stored["loads"]]}
+        lists = {
+            "parts": [Part(**part) for part in stored["parts"]],
+            "loads": [Load(**load) for load in stored["loads"]],
+        }
         return cls(**stored | lists)
 
     def encode(self) -> bytes:

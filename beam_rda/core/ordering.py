@@ -39,7 +39,12 @@ def sort_keys(frame: pl.DataFrame, names: Sequence[str], descending: Sequence[bo
         if is_mixed(dtype):
             number = values.ext.storage().cast(pl.Float64, strict=False)
             is_text = pl.when(values.is_not_null()).then(number.is_null())
-            parts = [is_text, number, values.ext.storage().cast(pl.Int128, strict=False).fill_null(number.cast(pl.Int128, strict=False)), pl.when(is_text).then(as_text(values, dtype))]
+            parts = [
+                is_text,
+                number,
+                values.ext.storage().cast(pl.Int128, strict=False).fill_null(number.cast(pl.Int128, strict=False)),
+                pl.when(is_text).then(as_text(values, dtype)),
+            ]
         else:
             parts = [as_text(values, dtype) if dtype.is_nested() or dtype == pl.Null else values]
         keys += [part.alias(f"{at}.{number}{direction}") for number, part in enumerate(parts)]
@@ -68,8 +73,14 @@ def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
         every = frames.stack(samples)
         every = every[sorting(every.drop(_BYTES))]
         total = float(every[_BYTES].sum())
-        share = (pl.col(_BYTES).cum_sum() // max(size or 1, total / (barrier.MAX_PARTITIONS if size else _MAX_SAMPLES))).alias(HIDDEN)
-        return every.with_columns(pl.col(_BYTES).sum().over(share), share).unique(HIDDEN, keep="first", maintain_order=True).drop(HIDDEN)
+        share = (
+            pl.col(_BYTES).cum_sum() // max(size or 1, total / (barrier.MAX_PARTITIONS if size else _MAX_SAMPLES))
+        ).alias(HIDDEN)
+        return (
+            every.with_columns(pl.col(_BYTES).sum().over(share), share)
+            .unique(HIDDEN, keep="first", maintain_order=True)
+            .drop(HIDDEN)
+        )
 
     def scatter(parcel: Parcel, bounds: pl.DataFrame) -> Iterator[tuple[int, Parcel]]:
         batch = parcel.open(step)
@@ -77,9 +88,13 @@ def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
             numbers = _range_numbers(keys(batch), bounds)
         return ((number, Parcel.of(step, piece)) for number, piece in barrier.pieces(batch, numbers))
 
-    samples = barrier.combine(step, "Sample", barrier.untyped(rows.batches | "Take samples" >> beam.Map(sample)), thinned)
+    samples = barrier.combine(
+        step, "Sample", barrier.untyped(rows.batches | "Take samples" >> beam.Map(sample)), thinned
+    )
     bounds = samples | "Bounds" >> beam.Map(lambda found: thinned([found], step.batch_bytes * 4).drop(_BYTES)[1:])
-    return barrier.gather(step, "Ranges", held | "To ranges" >> beam.FlatMap(scatter, beam.pvalue.AsSingleton(barrier.untyped(bounds))))
+    return barrier.gather(
+        step, "Ranges", held | "To ranges" >> beam.FlatMap(scatter, beam.pvalue.AsSingleton(barrier.untyped(bounds)))
+    )
 
 
 def in_ranges(step: Step, rows: Rows) -> Rows:
@@ -101,6 +116,7 @@ class Spanned(NamedTuple):
     first: tuple[int, ...]
     last: tuple[int, ...]
     findings: Findings
+    window: Any
     parcel: Parcel
 
 
@@ -135,7 +151,9 @@ def tables(step: Step, rows: Rows) -> Any:
 
 def _spanned(step: Step, batch: Batch) -> tuple[int, Spanned]:
     frame = batch.frame
-    return 0, Spanned(first_key(frame), first_key(frame, -1), frames.survey_frame(frame), Parcel.of(step, batch))
+    return 0, Spanned(
+        first_key(frame), first_key(frame, -1), frames.survey_frame(frame), batch.window, Parcel.of(step, batch)
+    )
 
 
 def _table(step: Step, _: int, spans: Iterable[Spanned]) -> Table:

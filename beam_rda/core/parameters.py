@@ -102,6 +102,10 @@ def validate(name: str, kind: Any, value: Any) -> Any:
         detail = failure.errors()[-1]
         cause = detail.get("ctx", {}).get("error")
         reason = detail["msg"].replace("Input should", "it must").replace("Value should", "it must")
-        reason = "it must be yes or no" if detail["type"].startswith("bool") else reason.partition(" after validation")[0]
+        reason = (
+            "it must be yes or no" if detail["type"].startswith("bool") else reason.partition(" after validation")[0]
+        )
         item = detail["input"] if isinstance(cause, TextError) else None
-        raise ParameterError(f"{name}: {str(cause or reason).rstrip('.')}{'' if str(cause).endswith('?') else '.'}", name, item, cause) from None
+        raise ParameterError(
+            f"{name}: {str(cause or reason).rstrip('.')}{'' if str(cause).endswith('?') else '.'}", name, item, cause
+        ) from None

@@ -1,18 +1,19 @@
 """Making output visible whole or not at all."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-import filelock
-
-from beam_rda.core.step import Step
 from beam_rda.core.storage import explained, is_local, locate
 from beam_rda.errors import RdaError
+
+if TYPE_CHECKING:
+    from beam_rda.core.step import Step
 
 
 def staging_url(url: str, run_id: str) -> str:
@@ -22,7 +23,7 @@ def staging_url(url: str, run_id: str) -> str:
 
 
 @contextmanager
-def uninterrupted(step: Step) -> Iterator[None]:
+def uninterrupted(step: "Step") -> Iterator[None]:
     """An interrupt waits for this block, and the block does not start after one."""
     run = step.local_run
     with run.writing if run else nullcontext():
@@ -32,7 +33,7 @@ def uninterrupted(step: Step) -> Iterator[None]:
 
 
 @contextmanager
-def staging(step: Step, root: str, url: str, target: str) -> Iterator[BinaryIO]:
+def staging(step: "Step", root: str, url: str, target: str) -> Iterator[BinaryIO]:
     """Write the file `url`, at or below `root`, which is removed if the run ends without publishing it."""
     system, path = locate(url)
     with explained(target, "write"):
@@ -98,9 +99,11 @@ def exclusive(url: str) -> Iterator[None]:
     if not is_local(url):
         yield
         return
-    lock = Path(staging_url(url, "lock"))
-    with filelock.FileLock(lock):
-        try:
-            yield
-        finally:
-            lock.unlink(missing_ok=True)  # safe while held: a waiter that gets an unlinked file tries again
+    folder = Path(url).parent
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)  # a lock on the folder leaves no file behind
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,7 +1,6 @@
 """What the bots of one pipeline share while its graph is built and, on a local runner, while it runs."""
 
 import datetime as dt
-import os
 import secrets
 import threading
 import weakref
@@ -14,7 +13,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 
 from beam_rda.core.batch import Batch
 from beam_rda.core.spill import Spill
-from beam_rda.core.storage import File, absolute
+from beam_rda.core.storage import File, workspace_url
 
 BATCH_BYTES = 8 << 20
 
@@ -22,12 +21,10 @@ BATCH_BYTES = 8 << 20
 class RdaOptions(PipelineOptions):
     @classmethod
     def _add_argparse_args(cls, parser: Any) -> None:
-        parser.add_argument("--rda_workspace", help="Where datasets and positions are kept. Default: $RDA_WORKSPACE, or .rda")
+        parser.add_argument(
+            "--rda_workspace", help="Where datasets and positions are kept. Default: $RDA_WORKSPACE, or .rda"
+        )
         parser.add_argument("--rda_batch_bytes", type=int, help="About how much input makes one batch.")
-
-
-def workspace_url(given: str | None = None) -> str:
-    return absolute(given or os.environ.get("RDA_WORKSPACE") or ".rda").rstrip("/")
 
 
 @dataclass(frozen=True)
@@ -75,13 +72,18 @@ class Run:
         """A launcher sets this to a list, to publish every sink's output only once all steps have succeeded."""
         self.targets: dict[str, list[tuple[str, Any]]] = {}
         """For each place that sinks write to, their modes and their `published` collections."""
+        self.loose_ends: list[Any] = []
+        """Collections that no later step reads, which must succeed all the same."""
+        self.failure: BaseException | None = None
         self.rows_read = 0
         self.results: list[Any] = []
         """The tables that a launcher shows or returns once the run is over."""
         self.schemas: dict[str, Any] = {}
         """The JSON Schemas that datasets are bound to."""
         is_direct = type(pipeline.runner).__name__.endswith(("DirectRunner", "FnApiRunner"))
-        self.in_process = is_direct and pipeline.options.view_as(DirectOptions).direct_running_mode != "multi_processing"
+        self.in_process = (
+            is_direct and pipeline.options.view_as(DirectOptions).direct_running_mode != "multi_processing"
+        )
         self.stopped = False
         self.writing = threading.RLock()
         """Held while output is made visible, so that an interrupt waits for it."""

@@ -1,6 +1,5 @@
 """The three shapes of bot. An author writes what happens to a frame; these classes do the rest."""
 
-import datetime as dt
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
@@ -15,9 +14,8 @@ from beam_rda.core.run import Rows
 from beam_rda.errors import ColumnError, ParameterError
 from beam_rda.languages import cfxql
 from beam_rda.values import frames, hidden
-from beam_rda.values.columns import HIDDEN, find, get, visible
-from beam_rda.values.text import blank_of
-from beam_rda.values.digests import digest
+from beam_rda.values.columns import HIDDEN, find
+from beam_rda.values.digests import digest, shares
 
 Action = Annotated[Literal["fail", "reject", "tag"], lower]
 _POSITION = f"{HIDDEN}position"
@@ -104,8 +102,12 @@ class CheckBot(RowBot):
         message = pl.lit(None, pl.String)
         if hidden.ERROR in frame.columns:
             self.step.count(tagged=frame[hidden.ERROR].count())
-            message = pl.concat_str(hidden.ERROR_COLUMN, hidden.ERROR, separator=": ", ignore_nulls=True).replace("", None)
-        return frame.with_columns(message.alias(self.message_column)).drop(hidden.ERROR, hidden.ERROR_COLUMN, strict=False)
+            message = pl.concat_str(hidden.ERROR_COLUMN, hidden.ERROR, separator=": ", ignore_nulls=True).replace(
+                "", None
+            )
+        return frame.with_columns(message.alias(self.message_column)).drop(
+            hidden.ERROR, hidden.ERROR_COLUMN, strict=False
+        )
 
 
 class KeyedBot(Bot):
@@ -122,9 +124,11 @@ class KeyedBot(Bot):
         count = barrier.partition_count(self.step, rows)
 
         def partition(batch: Batch) -> pl.Series:
-            return self.on(batch, lambda frame: (digest(frame, self.key()) % count).cast(pl.UInt32))
+            return self.on(batch, lambda frame: shares(digest(frame, self.key()), count))
 
-        results = rows.but(self.each("Apply", barrier.shuffle(self.step, "By key", rows.batches, partition), self.process))
+        results = rows.but(
+            self.each("Apply", barrier.shuffle(self.step, "By key", rows.batches, partition), self.process)
+        )
         return results if count == 1 else ordering.in_ranges(self.step, results)
 
     def process(self, numbered: tuple[int, Batch]) -> Iterator[Any]:
@@ -196,7 +200,9 @@ class TwoPassBot(RowBot):
     def build(self, rows: Rows) -> Rows:
         barrier.require_an_end(rows)
         partials = self.each("Partial", rows.batches, lambda batch: [self.on(batch, self.partial)])
-        summary = self.each("Finish", barrier.combine(self.step, "Merge", partials, self.merge), lambda merged: [self.finish(merged)])
+        summary = self.each(
+            "Finish", barrier.combine(self.step, "Merge", partials, self.merge), lambda merged: [self.finish(merged)]
+        )
         held = barrier.hold(self.step, "Hold", rows.batches)
         return rows.but(self.each("Apply", held, self.process, beam.pvalue.AsSingleton(summary)))
 
@@ -205,7 +211,15 @@ def derived(before: Mapping[str, tuple[str, ...]], origins: Mapping[str, list[st
     """The lineage once each of these columns has been cut out of its origins."""
     after = dict(before)
     for name, sources in origins.items():
-        every = [*before.get(name, ()), *(each for source in sources for each in (source, *before.get(source, ())) if each is source or not each.startswith(HIDDEN))]
+        every = [
+            *before.get(name, ()),
+            *(
+                each
+                for source in sources
+                for each in (source, *before.get(source, ()))
+                if each is source or not each.startswith(HIDDEN)
+            ),
+        ]
         after[name] = tuple(source for source in dict.fromkeys(every) if source != name)
     return after
 
@@ -232,4 +246,6 @@ def _with_hidden(result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
         return result
     if result.height != given.height:
         raise ColumnError(f"A bot that drops or adds rows must keep the columns that start with {HIDDEN}.")
-    return result.hstack(given.drop(*map(pl.selectors.by_name, visible(given)), *result.columns, strict=False))
+    return pl.DataFrame(
+        [*result, *(each for each in given if each.name.startswith(HIDDEN) and each.name not in result.columns)]
+    )

@@ -43,7 +43,9 @@ class Spill:
             return held
         file, start, size, facts = held
         step = 1 << 30  # one read returns at most 2 GB
-        return thaw(b"".join(os.pread(file.fileno(), min(step, size - at), start + at) for at in range(0, size, step)), facts)
+        return thaw(
+            b"".join(os.pread(file.fileno(), min(step, size - at), start + at) for at in range(0, size, step)), facts
+        )
 
     def close(self) -> None:
         self._held.clear()

@@ -47,13 +47,15 @@ class Step:
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Name this step in the errors that it raises."""
-        if (run := self.local_run) and run.stopped:
+        if (run := self.local_run) and (run.stopped or (run.failure and run.staged is not None)):
             raise RdaError("The run was stopped.")
         try:
             yield
         except RdaError as error:
             if not str(error).startswith("Step "):
                 error.args = (f"Step {self.label}: {error}",)
+            if run and not run.failure:  # under a launcher, the other threads now give up
+                run.failure = error
             raise
 
     def reject(self, bad: pl.DataFrame, given: pl.DataFrame | None, action: str | None = None) -> list[dict[str, Any]]:
@@ -67,7 +69,10 @@ class Step:
         self.count(rejected=bad.height)
         if given is None:
             texts = bad.get_column(hidden.RECORD, default=pl.Series([None] * bad.height))
-            rows = [row if text is None else {"raw": text} for row, text in zip(records_of(user_columns(bad)), texts, strict=True)]
+            rows = [
+                row if text is None else {"raw": text}
+                for row, text in zip(records_of(user_columns(bad)), texts, strict=True)
+            ]
         else:
             key = order_columns(given)
             originals = bad.select(key).join(given.unique(key), key, "left", nulls_equal=True, maintain_order="left")

@@ -1,6 +1,7 @@
 """Files at paths and URLs, through fsspec, with errors that name the file and never its credentials."""
 
 import datetime as dt
+import os
 import re
 from bisect import bisect_right, insort
 from collections.abc import Iterator
@@ -13,7 +14,18 @@ import fsspec
 
 from beam_rda.errors import FileError, MissingExtraError, RdaError
 
-_STORAGE_LIBRARIES = {"aiohttp", "botocore", "gcsfs", "igzip_lib", "isal", "zlib", "_lzma", "_zstd", "backports", "compression"}
+_STORAGE_LIBRARIES = {
+    "aiohttp",
+    "botocore",
+    "gcsfs",
+    "igzip_lib",
+    "isal",
+    "zlib",
+    "_lzma",
+    "_zstd",
+    "backports",
+    "compression",
+}
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 
 
@@ -62,11 +74,17 @@ def explained(url: str, doing: str) -> Iterator[None]:
         raise
     except Exception as error:
         library = type(error).__module__.partition(".")[0]
-        if not isinstance(error, OSError | EOFError) and library not in _STORAGE_LIBRARIES and "os error" not in str(error):
+        if (
+            not isinstance(error, OSError | EOFError)
+            and library not in _STORAGE_LIBRARIES
+            and "os error" not in str(error)
+        ):
             raise
         cause = getattr(error, "strerror", None) or getattr(error, "message", None) or str(error)
         if isinstance(error, FileNotFoundError):
-            cause = str(getattr(error.__cause__, "strerror", None) or getattr(error.__cause__, "message", "no such file"))
+            cause = str(
+                getattr(error.__cause__, "strerror", None) or getattr(error.__cause__, "message", "no such file")
+            )
         cause = "the file is cut short" if isinstance(error, EOFError) else str(cause)
         raise FileError(f"{shown(url)}: cannot {doing}: {cause.replace(url, shown(url))}") from None
 
@@ -76,7 +94,10 @@ def reading(url: str) -> Iterator[BinaryIO]:
     """The bytes of a file as they are stored."""
     system, path = locate(url)
     streaming = {"block_size": 0} if is_web(url) else {}
-    with explained(url, "read"), Path(path).open("rb") if is_local(url) else system.open(path, "rb", **streaming) as file:
+    with (
+        explained(url, "read"),
+        Path(path).open("rb") if is_local(url) else system.open(path, "rb", **streaming) as file,
+    ):
         yield file
 
 
@@ -90,7 +111,11 @@ def is_local(url: str) -> bool:
 
 def absolute(url: str) -> str:
     """A local path from the root, so that it means the same in a worker. A final slash is kept."""
-    return str(Path(url.removeprefix("file://")).expanduser().absolute()) + "/" * url.endswith("/") if is_local(url) else url
+    return (
+        str(Path(url.removeprefix("file://")).expanduser().absolute()) + "/" * url.endswith("/")
+        if is_local(url)
+        else url
+    )
 
 
 def read_text(url: str) -> str:
@@ -116,3 +141,7 @@ def line_at(url: str, offset: int, run_id: str) -> int:
 @lru_cache(maxsize=64)
 def _counted(url: str, run_id: str) -> list[tuple[int, int]]:
     return [(0, 1)]
+
+
+def workspace_url(given: str | None = None) -> str:
+    return absolute(given or os.environ.get("RDA_WORKSPACE") or ".rda").rstrip("/")

@@ -1,70 +1,49 @@
 """Datasets: folders of Parquet parts in the workspace, known by name."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import polars as pl
 
-from beam_rda.core import barrier, manifest, publishing
+from beam_rda.core import barrier, manifest
 from beam_rda.core.batch import Batch, rekeyed
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Regex, checked
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot
-from beam_rda.core.storage import File, explained, locate
+from beam_rda.core.storage import File
 from beam_rda.errors import FileError, suggest
 from beam_rda.files.formats.base import Options
 from beam_rda.files.listing import published_files
 from beam_rda.files.loadfile import read
 from beam_rda.files.savefile import Sink
 from beam_rda.files.schemas import JsonSchema
+from beam_rda.files.store import NAME, folder_of, stored_names
 from beam_rda.languages import regex
 
-_NAME = re.compile(r"\w[\w. -]{0,150}")
 Pieces = list[Rows | list[File]]
 """A dataset as this run sees it: stored files, and rows that earlier steps save."""
 
 
 def _check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise ValueError("a dataset's name holds letters, digits, spaces, '_', '.' and '-', and does not start with the last three")
+    if not NAME.fullmatch(name):
+        raise ValueError(
+            "a dataset's name holds letters, digits, spaces, '_', '.' and '-', and does not start with the last three"
+        )
 
 
 DatasetName = Annotated[str, checked(_check_name)]
 
 
-def folder_of(name: str, workspace: str) -> str:
-    return f"{workspace}/datasets/{name}"
-
-
-def stored_names(workspace: str) -> list[str]:
-    system, path = locate(f"{workspace}/datasets")
-    with explained(workspace, "read"):
-        system.invalidate_cache()
-        folders = system.ls(path, detail=False) if system.isdir(path) else []
-        names = (folder.rstrip("/").rpartition("/")[2] for folder in folders if system.isfile(f"{folder}/{manifest.NAME}"))
-        return sorted(filter(_NAME.fullmatch, names))
-
-
-def delete(name: str, workspace: str) -> None:
-    """The manifest goes first, and with it the whole dataset at once."""
-    folder = folder_of(name, workspace)
-    system, path = locate(folder)
-    with explained(folder, "delete"), publishing.exclusive(folder):
-        system.rm_file(f"{path}/{manifest.NAME}")
-        publishing.remove(folder)
-
-
 def pieces_of(name: str, run: Run) -> Pieces:
     if name in run.datasets:
         return run.datasets[name]
-    files = published_files(folder_of(name, run.workspace)) if _NAME.fullmatch(name) else None
+    files = published_files(folder_of(name, run.workspace)) if NAME.fullmatch(name) else None
     return [] if files is None else [files]
 
 
 def advice(name: str, run: Run) -> str:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         return ""
     return f" There is no dataset {name!r} in {run.workspace}.{suggest(name, [*run.datasets, *stored_names(run.workspace)])}"
 
@@ -93,9 +72,14 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
     """`given` are the step's own input, which comes first."""
     step, pipeline = bot.step, start.batches.pipeline
     if given is None and len(pieces) <= 1 and not any(isinstance(piece, Rows) for piece in pieces):
-        return read(bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options())
+        return read(
+            bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options()
+        )
     run = Run.of(pipeline)
-    every = [piece if isinstance(piece, Rows) else run.rows[pipeline | f"Files {at}" >> _Files(piece)] for at, piece in enumerate(pieces)]
+    every = [
+        piece if isinstance(piece, Rows) else run.rows[pipeline | f"Files {at}" >> _Files(piece)]
+        for at, piece in enumerate(pieces)
+    ]
     every = [given, *every] if given else every
     if any(rows.windowed or not rows.bounded for rows in every):
         raise FileError("Rows in windows, or from a stream, cannot be recalled or stacked in the run that saves them.")
@@ -108,7 +92,9 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
         else:
             yield batch.but(rekeyed(batch.frame, step.number, at), closing=batch.closing and at == 0, place=None)
 
-    batches = [bot.each(f"Piece {at}", rows.batches, lambda batch, at=at: placed(at, batch)) for at, rows in enumerate(every)]
+    batches = [
+        bot.each(f"Piece {at}", rows.batches, lambda batch, at=at: placed(at, batch)) for at, rows in enumerate(every)
+    ]
     if len(every) == 1:
         return every[0].but(batches[0])
     sizes = [rows.size for rows in every]
@@ -151,7 +137,16 @@ class Save(Sink, RowBot, name="dm:save"):
             barrier.require_an_end(rows)
             schema = self.bound.stored() if self.bound else None
             mode = "append" if append else "replace"
-            fresh = self.to_folder(rows, folder_of(self.name, run.workspace), mode, [], format="parquet", extension="parquet", sep=None, json_schema=schema)
+            fresh = self.to_folder(
+                rows,
+                folder_of(self.name, run.workspace),
+                mode,
+                [],
+                format="parquet",
+                extension="parquet",
+                sep=None,
+                json_schema=schema,
+            )
         run.datasets[self.name] = [*before, fresh] if append else [rows]
         return rows
 

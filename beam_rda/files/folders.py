@@ -52,7 +52,11 @@ class Folder:
     @property
     def staging(self) -> str:
         """An object store cannot rename, so there parts are written in place, and only the manifest publishes them."""
-        return publishing.staging_url(self.url, f"{self.step.run_id}-{self.step.number}") if is_local(self.url) else self.url
+        return (
+            publishing.staging_url(self.url, f"{self.step.run_id}-{self.step.number}")
+            if is_local(self.url)
+            else self.url
+        )
 
     def write(self, batches: list[Batch], *_: Any) -> Iterator[Staged]:
         """A part for each run of neighbouring batches."""
@@ -81,22 +85,35 @@ class Folder:
         if set(self.partition_by) == set(columns.visible(frame)):
             raise ColumnError("partition_by names every column, which leaves none for the files.")
         for piece in frame.partition_by(*map(pl.selectors.by_name, self.partition_by)):
-            spelt = piece.head(1).select(
-                spell(columns.col(name), frame.schema[name]).alias(f"{at} {spell.__name__}")
-                for at, name in enumerate(self.partition_by)
-                for spell in (as_text, as_json)
-            ).row(0)
+            spelt = (
+                piece.head(1)
+                .select(
+                    spell(columns.col(name), frame.schema[name]).alias(f"{at} {spell.__name__}")
+                    for at, name in enumerate(self.partition_by)
+                    for spell in (as_text, as_json)
+                )
+                .row(0)
+            )
             texts, values = spelt[::2], [orjson.loads(value or "null") for value in spelt[1::2]]
-            folders = [f"{quote(name, safe='')}={NULL_PARTITION if text is None else quote(text, safe='')}" for name, text in zip(self.partition_by, texts, strict=True)]
+            folders = [
+                f"{quote(name, safe='')}={NULL_PARTITION if text is None else quote(text, safe='')}"
+                for name, text in zip(self.partition_by, texts, strict=True)
+            ]
             if max(map(len, folders)) > 255:
                 raise LimitError("A value of partition_by is too long for a folder's name, which holds 255 bytes.")
-            yield "/".join([*folders, ""]), dict(zip(self.partition_by, values, strict=True)), piece.drop(*map(pl.selectors.by_name, self.partition_by))
+            yield (
+                "/".join([*folders, ""]),
+                dict(zip(self.partition_by, values, strict=True)),
+                piece.drop(*map(pl.selectors.by_name, self.partition_by)),
+            )
 
     def _part(self, folder: str, below: str, frame: pl.DataFrame, values: dict[str, Any]) -> Part:
         key = "-".join(f"{number:016x}" for number in first_key(frame)[:8] or (0,))
         path = f"{below}part-{self.step.run_id}-{key}-{secrets.token_hex(3)}.{self.extension}"
         staged, frame = self._staged(folder, path), user_columns(frame)
-        with publishing.staging(self.step, self.staging if is_local(folder) else staged, staged, f"{self.url}/") as file:
+        with publishing.staging(
+            self.step, self.staging if is_local(folder) else staged, staged, f"{self.url}/"
+        ) as file:
             with through(compression_of(path), file, "wb") as stream:
                 FORMATS[self.format].write([frame], frame.schema, stream, self.sep)
             file.flush()
@@ -109,7 +126,12 @@ class Folder:
         folder = staged[0][0]
         parts = sorted((part for _, part, _ in staged if part), key=lambda part: part.path)
         names = list(dict.fromkeys(name for _, _, some in staged for name in some))
-        with self.step.blamed(), explained(folder, "write"), publishing.uninterrupted(self.step), publishing.exclusive(self.url):
+        with (
+            self.step.blamed(),
+            explained(folder, "write"),
+            publishing.uninterrupted(self.step),
+            publishing.exclusive(self.url),
+        ):
             old = Manifest.read(folder)
             if not (old and set(part.path for part in parts) & set(part.path for part in old.parts)):  # else a retry
                 self._commit(folder, old, self._revised(old or Manifest(), parts, names), parts)
@@ -118,7 +140,9 @@ class Folder:
     def _revised(self, old: Manifest, parts: list[Part], names: list[str]) -> Manifest:
         filled = [part for part in parts if part.rows]
         if self.mode == "append" and any(load in old.loads and load not in self.seen for load in self.loads):
-            raise FileError(f"{shown(self.url)}: another run has just appended the same input. Run again to add what is left.")
+            raise FileError(
+                f"{shown(self.url)}: another run has just appended the same input. Run again to add what is left."
+            )
         if self.mode == "replace":
             kept, loads = [], self.loads
         else:
@@ -151,7 +175,11 @@ class Folder:
             for part in parts if run else []:
                 run.leftovers.pop(f"{folder}/{part.path}", None)
             publishing.replace_file(f"{folder}/{manifest.NAME}", new.encode(), self.step.run_id)
-        _delete(folder, [part.path for part in [*(old.parts if old else []), *parts] if part.path not in wanted] + _orphans(folder, old, wanted))
+        _delete(
+            folder,
+            [part.path for part in [*(old.parts if old else []), *parts] if part.path not in wanted]
+            + _orphans(folder, old, wanted),
+        )
 
 
 def _orphans(folder: str, old: Manifest | None, wanted: set[str]) -> list[str]:

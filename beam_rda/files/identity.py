@@ -33,7 +33,9 @@ def _scan(file: File, encoding: str, stops: tuple[int, ...]) -> tuple[str, int, 
         source = text.Text(file, stream, encoding)
         end = file.end if file.end is not None else file.size if source.stored_as_is and is_local(file.url) else None
         hasher, at, line_start, digests = hashlib.sha256(), 0, 0, {}
-        while data := source.read(min([1 << 22, *(stop - at for stop in stops if stop > at), ALL if end is None else end - at])):
+        while data := source.read(
+            min([1 << 22, *(stop - at for stop in stops if stop > at), ALL if end is None else end - at])
+        ):
             if at in digests and line_start < at and data[:1] in b"\r\n":  # the line that had no end was whole
                 digests[at] = digests[at][0], at + 1 + data.startswith(b"\r\n")
             hasher.update(data)
@@ -57,24 +59,37 @@ def taken(files: Sequence[File], loads: Sequence[Load], encoding: str) -> list[i
         candidates = [load for load in by_head.get(ours.head, []) if load.length and load.length <= (ours.length or 0)]
         stops = tuple(sorted({load.length for load in candidates if load.length and load.length != ours.length}))
         digests = _scan(file._replace(start=0), encoding, stops)[2]
-        return [(load, digests[load.length][1]) for load in candidates if load.length and digests[load.length][0] == load.digest]
+        return [
+            (load, digests[load.length][1])
+            for load in candidates
+            if load.length and digests[load.length][0] == load.digest
+        ]
 
     seen = [glance(file) for file in files]
     is_same = [(each.url, each.size, each.modified) in unchanged for each in seen]
-    covers = [[] if same or not by_head.keys() - {None} else covering(file) for file, same in zip(files, is_same, strict=True)]
+    covers = [
+        [] if same or not by_head.keys() - {None} else covering(file) for file, same in zip(files, is_same, strict=True)
+    ]
     # A load whose own file still holds its content cannot also have moved: a file with the same bytes is a new one.
     at_home = {load for each, found in zip(seen, covers, strict=True) for load, _ in found if load.url == each.url}
     same_urls = {(each.url, each.size, each.modified) for each, same in zip(seen, is_same, strict=True) if same}
     at_home |= {load for load in loads if (load.url, load.size, load.modified) in same_urls}
     return [
-        ALL if same else max((amount for load, amount in found if load.url == each.url or load not in at_home), default=0)
+        ALL
+        if same
+        else max((amount for load, amount in found if load.url == each.url or load not in at_home), default=0)
         for each, same, found in zip(seen, is_same, covers, strict=True)
     ]
 
 
 def without_unfinished_line(file: File, encoding: str) -> File:
     """A last line with no end, in a local file that has just been written to, waits for the next run."""
-    if not file.size or not file.modified or not is_local(file.url) or time.time() - file.modified.timestamp() > STILL_WRITTEN_SECONDS:
+    if (
+        not file.size
+        or not file.modified
+        or not is_local(file.url)
+        or time.time() - file.modified.timestamp() > STILL_WRITTEN_SECONDS
+    ):
         return file
     with text.content(file) as stream:
         if not text.Text(file, stream, encoding).stored_as_is:
@@ -87,4 +102,11 @@ def without_unfinished_line(file: File, encoding: str) -> File:
 def together(old: Sequence[Load], new: Sequence[Load]) -> list[Load]:
     """Both, without the old loads that a longer one of the same file has overtaken."""
     reach = {(load.url, load.head, load.writer): load.length or 0 for load in new}
-    return [*(load for load in old if load not in new and not 0 < (load.length or 0) < reach.get((load.url, load.head, load.writer), 0)), *new]
+    return [
+        *(
+            load
+            for load in old
+            if load not in new and not 0 < (load.length or 0) < reach.get((load.url, load.head, load.writer), 0)
+        ),
+        *new,
+    ]

@@ -34,13 +34,27 @@ def list_files(name: str, required: bool = True) -> list[File]:
         files = [
             _file(system, url, system.info(each) if info.get("islink") else info, root)
             for each, info in sorted(found.items())
-            if not any(part[:1] in "._" and part[:1] != wanted and "=" not in part for part in each[len(root) :].split("/") if part)
+            if not any(
+                part[:1] in "._" and part[:1] != wanted and "=" not in part
+                for part in each[len(root) :].split("/")
+                if part
+            )
         ]
         files = _published(files)
     if required and not files and not system.isfile(f"{path}/{manifest.NAME}"):
         folder, _, last = path.rpartition("/")
-        neighbours = [each.rpartition("/")[2] for each in system.ls(folder, detail=False)] if folder and system.isdir(folder) else []
-        problem = "the folder has no files" if path in matches else "no file matches" if re.search(r"[*?\[]", name) else "no such file"
+        neighbours = (
+            [each.rpartition("/")[2] for each in system.ls(folder, detail=False)]
+            if folder and system.isdir(folder)
+            else []
+        )
+        problem = (
+            "the folder has no files"
+            if path in matches
+            else "no file matches"
+            if re.search(r"[*?\[]", name)
+            else "no such file"
+        )
         raise FileError(f"{shown(name)}: {problem}.{suggest(last, set(neighbours) - {last}).partition(' Choose')[0]}")
     return files
 

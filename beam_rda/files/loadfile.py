@@ -90,14 +90,19 @@ class LoadFile(Bot, name="files:loadfile"):
             files = self._unread(files, run)
         options = Options(**{name: getattr(self, name) for name in Options._fields if name in self.declared})
         format = self.format or (None if files else format_name(self.filename))
-        return dataclasses.replace(read(self, rows.batches, files, options._replace(format=format)), incremental=self.new_only)
+        return dataclasses.replace(
+            read(self, rows.batches, files, options._replace(format=format)), incremental=self.new_only
+        )
 
     def _unread(self, files: list[File], run: Run) -> list[File]:
         reader = self.group or run.name or Path(sys.argv[0]).name
         key = hashlib.sha256(f"{reader}\n{absolute(self.filename)}".encode()).hexdigest()[:32]
         position = Position(f"{run.workspace}/positions/{key}.json", [])
         growing = [FORMATS[self.format or format_name(file.url)].by_line for file in files]
-        files = [identity.without_unfinished_line(file, self.encoding) if grows else file for file, grows in zip(files, growing, strict=True)]
+        files = [
+            identity.without_unfinished_line(file, self.encoding) if grows else file
+            for file, grows in zip(files, growing, strict=True)
+        ]
         amounts = identity.taken(files, position.stored(), self.encoding)
         unread = [
             file._replace(start=amount if grows else 0)
@@ -149,7 +154,9 @@ def _divide(options: Options, size: int, numbered: tuple[int, list[Split]]) -> I
 
 
 def _settled(surveys: list[tuple[Any, reading.Survey]], options: Options) -> reading.Settled:
-    return reading.settle(reading.merge_surveys(survey for _, survey in sorted(surveys, key=lambda pair: pair[0])), options)
+    return reading.settle(
+        reading.merge_surveys(survey for _, survey in sorted(surveys, key=lambda pair: pair[0])), options
+    )
 
 
 def _batches(bot: Bot, options: Options, part: Part, settled: reading.Settled | None = None) -> Iterator[Any]:

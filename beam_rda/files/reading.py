@@ -34,7 +34,9 @@ class Settled(NamedTuple):
 def weight(file: File, options: Options) -> int:
     """Roughly how many bytes the file's rows take."""
     packed = compression_of(file.url) or not _format(file, options).compressible
-    return max(0, (options.batch_bytes if file.size is None else file.size) * (_EXPANSION if packed else 1) - file.start)
+    return max(
+        0, (options.batch_bytes if file.size is None else file.size) * (_EXPANSION if packed else 1) - file.start
+    )
 
 
 def tasks(files: Sequence[File], options: Options, size: int) -> list[list[Split]]:
@@ -78,12 +80,19 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
 
     def stacked() -> Piece:
         counts = pl.Series([frame.height for frame, _ in waiting])
-        facts = [(shown(split.file.url), split.file.modified or now, segment << 32 | split.index) for _, split in waiting]
+        facts = [
+            (shown(split.file.url), split.file.modified or now, segment << 32 | split.index) for _, split in waiting
+        ]
         frame = pl.concat([frame for frame, _ in waiting], rechunk=len(waiting) > 1)
         if len(waiting) == 1:
-            where = [pl.repeat(fact, frame.height, dtype=dtype, eager=True).alias(name) for fact, (name, dtype) in zip(facts[0], _WHERE.items(), strict=True)]
+            where = [
+                pl.repeat(fact, frame.height, dtype=dtype, eager=True).alias(name)
+                for fact, (name, dtype) in zip(facts[0], _WHERE.items(), strict=True)
+            ]
         else:
-            where = pl.DataFrame(facts, _WHERE, orient="row")[pl.int_range(len(waiting), eager=True).repeat_by(counts).explode().drop_nulls()].get_columns()
+            where = pl.DataFrame(facts, _WHERE, orient="row")[
+                pl.int_range(len(waiting), eager=True).repeat_by(counts).explode().drop_nulls()
+            ].get_columns()
         offsets = frame.get_column(hidden.OFFSET, default=pl.Series(dtype=pl.UInt64))
         return pl.DataFrame([*frame, *where, offsets.alias(f"{hidden.ORDER}1")]), waiting[0][1]
 
@@ -115,7 +124,12 @@ def _named(every: Iterator[pl.DataFrame], file: File) -> Iterator[pl.DataFrame]:
 def survey(task: list[Split], options: Options, read: Iterable[Piece] | None = None) -> Survey:
     """`read` is the task's pieces, if they are at hand."""
     surveys: list[Survey] = []
-    stated = [None if read is not None and _format(split.file, options).untyped and not options.types else _format(split.file, options).stated(split, options) for split in task]
+    stated = [
+        None
+        if read is not None and _format(split.file, options).untyped and not options.types
+        else _format(split.file, options).stated(split, options)
+        for split in task
+    ]
     for split, findings in zip(task, stated, strict=True):
         surveys.append(dict.fromkeys(split.file.columns, (None, pl.Null())))
         surveys.append({name: (None, dtype) for name, dtype in (findings or {}).items()})
@@ -146,7 +160,11 @@ def settle(found: Survey, options: Options) -> Settled:
     spelt = {name: cells.finding(spelling) for name, (spelling, _) in found.items() if spelling is not None}
     findings = {name: common_type(dtype, spelt.get(name, pl.Null())) for name, (_, dtype) in found.items()}
     # A separator at the end of each line makes a nameless, empty column.
-    while findings and re.fullmatch(r"column_\d+", last := list(findings)[-1]) and spelt.get(last) == findings[last] == pl.Null:
+    while (
+        findings
+        and re.fullmatch(r"column_\d+", last := list(findings)[-1])
+        and spelt.get(last) == findings[last] == pl.Null
+    ):
         del findings[last]
     named = dict.fromkeys(findings, "str") if options.types == "str" else options.types or {}
     assert isinstance(named, dict)
@@ -170,17 +188,27 @@ def typed(piece: Piece, settled: Settled, options: Options) -> tuple[pl.DataFram
         frame = frame.filter(frame[hidden.ERROR].ne_missing(EMPTY_ROW))
     kind = _format(split.file, options)
     if kind.untyped:
-        frame = frame.with_columns(cells.typed(frame[name], settled.cell_types.get(name, pl.String())) for name in visible(frame))
+        frame = frame.with_columns(
+            cells.typed(frame[name], settled.cell_types.get(name, pl.String())) for name in visible(frame)
+        )
     if split.file.partition:
-        frame = frame.with_columns(pl.lit(value, survey_python([value])).alias(name) for name, value in split.file.partition if name not in frame.columns)
+        frame = frame.with_columns(
+            pl.lit(value, survey_python([value])).alias(name)
+            for name, value in split.file.partition
+            if name not in frame.columns
+        )
     if options.types:
-        frame = frames.conform(frame, {name: MIXED if dtype == frames.LOOSE else dtype for name, dtype in frame.schema.items()})
+        frame = frames.conform(
+            frame, {name: MIXED if dtype == frames.LOOSE else dtype for name, dtype in frame.schema.items()}
+        )
         types = dict.fromkeys(visible(frame), "str") if isinstance(options.types, str) else options.types
         is_complete = kind is FORMATS["jsonl"] and not set(visible(frame)) <= set(settled.schema)
         frame = casts.only_typed(frame, types, "types") if is_complete else casts.with_types(frame, types)
     if options.source_columns and frame.height:
         frame = frame.with_columns(source_path=hidden.SOURCE, source_line=pl.col(hidden.LINE).cast(pl.Int64))
-    return frames.conform(frame, settled.schema | {name: dtype for name, dtype in frame.schema.items() if name.startswith(HIDDEN)}), empty
+    return frames.conform(
+        frame, settled.schema | {name: dtype for name, dtype in frame.schema.items() if name.startswith(HIDDEN)}
+    ), empty
 
 
 def alone(task: list[Split], options: Options, segment: int, now: dt.datetime) -> tuple[Settled, Iterable[Piece]]:

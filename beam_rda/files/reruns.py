@@ -28,21 +28,27 @@ class Input:
 
     def loads(self, by_content: bool) -> list[Load]:
         every = [identity.identify(file, self.encoding) if by_content else identity.glance(file) for file in self.files]
-        return [replace(load, writer=self.writer) for load in ([Load(f"load_id:{self.load_id}")] if self.load_id else every)]
+        return [
+            replace(load, writer=self.writer) for load in ([Load(f"load_id:{self.load_id}")] if self.load_id else every)
+        ]
 
     def saved(self, stored: Sequence[Load]) -> "Saved":
         ours = [load for load in stored if load.writer == self.writer]
         if self.load_id:
             return Saved({}, self.loads(False)[0] in ours)
         amounts = identity.taken(self.files, ours, self.encoding) if ours else []
-        covered = {shown(file.url): amount for file, amount in zip(self.files, amounts, strict=False) if amount > file.start}
+        covered = {
+            shown(file.url): amount for file, amount in zip(self.files, amounts, strict=False) if amount > file.start
+        }
         return Saved(covered, bool(amounts) and all(amount == identity.ALL for amount in amounts))
 
     def covers(self, stored: Sequence[Load]) -> bool:
         """Whether all that is stored came from this input."""
         if self.load_id or not self.files:
             return bool(self.load_id) and set(stored) == set(self.loads(False))
-        return bool(stored) and all(any(identity.taken(self.files, [load], self.encoding)) or load.length == 0 for load in stored)
+        return bool(stored) and all(
+            any(identity.taken(self.files, [load], self.encoding)) or load.length == 0 for load in stored
+        )
 
 
 @dataclass(frozen=True)

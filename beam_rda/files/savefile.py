@@ -51,8 +51,17 @@ class Sink(Bot):
         with explained(url, "write"):
             old = None if any(each == "replace" for each, _ in earlier) else Manifest.read(url)
         stored = old.loads if old else []
-        if mode is None and not (rows.incremental or not rows.bounded) and partition_by and old and any(part.rows for part in old.parts) and not given.covers(stored):
-            raise ParameterError(f"{shown(url)}/ holds the rows of another input. Give mode: append, replace or replace-partitions.")
+        if (
+            mode is None
+            and not (rows.incremental or not rows.bounded)
+            and partition_by
+            and old
+            and any(part.rows for part in old.parts)
+            and not given.covers(stored)
+        ):
+            raise ParameterError(
+                f"{shown(url)}/ holds the rows of another input. Give mode: append, replace or replace-partitions."
+            )
         mode = mode or ("append" if rows.incremental or not rows.bounded else "replace")
         if mode == "append" and stored:
             saved = given.saved(stored)
@@ -87,13 +96,17 @@ class Sink(Bot):
         ranges = ordering.ranges(self.step, rows.but(self.each("Check", rows.batches, checked)), keys)
         return ranges | "Ranges in order" >> beam.MapTuple(lambda _, batch: batch.but(in_order(batch.frame)))
 
-    def publish(self, rows: Rows, url: str, mode: str, staged: Any, publish: Callable[[list[Any]], str], nothing: Any = None) -> None:
+    def publish(
+        self, rows: Rows, url: str, mode: str, staged: Any, publish: Callable[[list[Any]], str], nothing: Any = None
+    ) -> None:
         """Publish once for a bounded input, and else for each window. `nothing` stands in if no window has rows."""
         run, staged = Run.of(staged.pipeline), barrier.untyped(staged)
         if rows.bounded and rows.windowed:
             staged = staged | "All windows" >> beam.WindowInto(beam.window.GlobalWindows())
             if nothing is not None:
-                stand_in = barrier.untyped(staged.pipeline | "No windows" >> beam.Impulse() | "Nothing" >> beam.Map(lambda _: nothing))
+                stand_in = barrier.untyped(
+                    staged.pipeline | "No windows" >> beam.Impulse() | "Nothing" >> beam.Map(lambda _: nothing)
+                )
                 staged = (barrier.untyped(staged), stand_in) | "Even if empty" >> beam.Flatten()
         earlier, published = run.targets.setdefault(url, []), None
         if run.staged is not None and rows.bounded:
@@ -131,7 +144,9 @@ class SaveFile(Sink, name="files:savefile"):
                 raise ParameterError(f"{name} is for a folder: end filename with /.", name)
         if self.mode == "replace-partitions" and not self.partition_by:
             raise ParameterError("replace-partitions needs partition_by.", "mode")
-        if (self.compression or (not is_folder and compression_of(self.filename))) and not FORMATS[self._format].compressible:
+        if (self.compression or (not is_folder and compression_of(self.filename))) and not FORMATS[
+            self._format
+        ].compressible:
             raise ParameterError(f"{self._format} is compressed inside, and cannot be compressed again.", "filename")
         if is_web(self.filename) or not self.filename.strip("/"):
             raise ParameterError("filename must be a path, or the URL of a store that can be written.", "filename")
@@ -155,7 +170,15 @@ class SaveFile(Sink, name="files:savefile"):
         if self.filename.endswith("/"):
             packed = {None: "", "gzip": ".gz", "zstd": ".zst"}.get(self.compression, f".{self.compression}")
             extension = {"lines": "txt"}.get(self._format, self._format) + packed
-            self.to_folder(rows, self.url, self.mode, self.partition_by or [], format=self._format, extension=extension, sep=self.sep)
+            self.to_folder(
+                rows,
+                self.url,
+                self.mode,
+                self.partition_by or [],
+                format=self._format,
+                extension=extension,
+                sep=self.sep,
+            )
             return rows
         append = self.mode == "append" or (self.mode is None and (rows.incremental or not rows.bounded))
         if append and Run.of(rows.batches.pipeline).targets.get(self.url):

@@ -17,7 +17,7 @@ from beam_rda.core.storage import absolute, is_local, locate, read_text, shown
 from beam_rda.errors import FileError, ParameterError
 from beam_rda.files.formats.json_rows import loads
 from beam_rda.values import hidden
-from beam_rda.values.columns import visible
+from beam_rda.values.columns import pick, visible
 from beam_rda.values.text import json_rows
 
 
@@ -66,7 +66,7 @@ class JsonSchema:
         """A table cannot tell null from absent, so a null counts as absent unless the schema names null as a value there."""
         names = visible(frame)
         optional = [name for name in names if frame[name].has_nulls() and not self._names_null(name)]
-        texts = json_rows(pl.DataFrame([frame[name] for name in names] or None, height=frame.height))
+        texts = json_rows(pick(frame, names))
         records = loads(f"[{texts.str.join(',').item()}]".encode())
         for name in optional:
             for at in frame[name].is_null().arg_true().to_list():
@@ -74,20 +74,28 @@ class JsonSchema:
         bad = (~pl.Series(list(map(self._validator.is_valid, records)), dtype=pl.Boolean)).arg_true()
         if bad.is_empty():
             return frame
-        faults = pl.DataFrame([self._fault(records[at]) for at in bad], {"column": pl.String, "reason": pl.String}, orient="row")
+        faults = pl.DataFrame(
+            [self._fault(records[at]) for at in bad], {"column": pl.String, "reason": pl.String}, orient="row"
+        )
         column, reason = (series.clear(frame.height).scatter(bad, series) for series in faults)
         return hidden.flag(frame, reason.is_not_null(), column, reason)
 
     def _names_null(self, name: str) -> bool:
         described = self.document.get("properties", {}).get(name) if isinstance(self.document, Mapping) else None
-        return b"null" in orjson.dumps({key: described.get(key, 0) for key in ("type", "enum", "const", "anyOf", "oneOf")}) if isinstance(described, Mapping) else False
+        return (
+            b"null" in orjson.dumps({key: described.get(key, 0) for key in ("type", "enum", "const", "anyOf", "oneOf")})
+            if isinstance(described, Mapping)
+            else False
+        )
 
     def _fault(self, record: Any) -> tuple[str | None, str]:
         """The validator's own message would quote the value."""
         error = next(self._validator.iter_errors(record))
         column = error.instance_path[0] if error.instance_path else getattr(error.kind, "property", None)
         rule = "/".join(map(str, error.schema_path))
-        return column, "a value is required" if rule.endswith("required") and not error.instance_path else f"it fails the schema's rule /{rule}"
+        return column, "a value is required" if rule.endswith(
+            "required"
+        ) and not error.instance_path else f"it fails the schema's rule /{rule}"
 
 
 def _read(url: str) -> Any:

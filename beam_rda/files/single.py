@@ -72,12 +72,24 @@ class SingleFile:
             new = self._unsaved(new, loads)
             text = self.format in ("csv", "tsv", "lines")  # cells are copied as they are spelt
             old_schema, old = whole_frames(list_files(url), Options(self.format, "str" if text else None, sep=self.sep))
-            schema = pl.Schema({name: covering_type(old_schema.get(name, pl.Null()), schema.get(name, pl.Null())) for name in old_schema | schema})
+            schema = pl.Schema(
+                {
+                    name: covering_type(old_schema.get(name, pl.Null()), schema.get(name, pl.Null()))
+                    for name in old_schema | schema
+                }
+            )
             new = chain(old, new)
         staged = publishing.staging_url(url, f"{self.step.run_id}-{self.step.number}")
-        with publishing.staging(self.step, staged, staged, url) as file, through(compression_of(url), file, "wb") as stream:
-            FORMATS[self.format].write((frames.conform(user_columns(frame), schema) for frame in new), schema, stream, self.sep)
-        contents = {base: loads, _digest(staged): identity.together(loads, self.given.loads(True))} if self.append else {}
+        with (
+            publishing.staging(self.step, staged, staged, url) as file,
+            through(compression_of(url), file, "wb") as stream,
+        ):
+            FORMATS[self.format].write(
+                (frames.conform(user_columns(frame), schema) for frame in new), schema, stream, self.sep
+            )
+        contents = (
+            {base: loads, _digest(staged): identity.together(loads, self.given.loads(True))} if self.append else {}
+        )
         yield Staged(url, staged, base, {key: [*map(asdict, some)] for key, some in contents.items() if key} or None)
 
     def _unsaved(self, every: Iterator[pl.DataFrame], loads: list[Load]) -> Iterator[pl.DataFrame]:
@@ -90,13 +102,20 @@ class SingleFile:
     def publish(self, every: list[Staged]) -> str:
         for url, staged, base, ledger in every:
             system, path = locate(staged)
-            with self.step.blamed(), explained(url, "write"), publishing.uninterrupted(self.step), publishing.exclusive(url):
+            with (
+                self.step.blamed(),
+                explained(url, "write"),
+                publishing.uninterrupted(self.step),
+                publishing.exclusive(url),
+            ):
                 if not system.exists(path) and system.exists(locate(url)[1]):
                     continue  # a retry
                 if ledger and _digest(url) != base:
                     raise FileError(f"{shown(url)}: the file changed while rows were being appended to it. Run again.")
                 if ledger:
-                    publishing.replace_file(_ledger_url(url), manifest.encode_stored({"contents": ledger}, LEDGER_VERSION), self.step.run_id)
+                    publishing.replace_file(
+                        _ledger_url(url), manifest.encode_stored({"contents": ledger}, LEDGER_VERSION), self.step.run_id
+                    )
                 publishing.move(staged, url)
                 if not ledger:
                     publishing.remove(_ledger_url(url))

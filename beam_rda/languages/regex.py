@@ -13,6 +13,7 @@ from typing import Any, Literal
 import polars as pl
 
 from beam_rda.errors import TextError
+from beam_rda.values.frames import patched
 
 SECONDS_PER_ROW = 1.0
 TOO_HARD = "the regex backtracks too much on this row"
@@ -148,9 +149,7 @@ class Regex:
             except TimeoutError:
                 results[text] = None
         extra = pl.Series([results[text] for text in texts], dtype=dtype)
-        index = pl.int_range(len(rows), eager=True)
-        index.scatter(special.arg_true(), pl.int_range(len(rows), len(rows) + len(extra), eager=True))
-        values = pl.concat([values, extra]).gather(index)
+        values = patched(values.to_frame("value"), special.arg_true(), extra.to_frame("value")).to_series()
         return values.alias(rows.name), special & values.is_null()
 
     def _rust(self, tree: Any, flags: int) -> str:

@@ -8,7 +8,9 @@ from beam_rda.values.text import text_of
 from beam_rda.values.types import EXACT_IN_FLOAT
 
 TYPES: dict[str, pl.DataType] = {"str": pl.String(), "int": pl.Int64(), "float": pl.Float64(), "bool": pl.Boolean()}
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0"], False
+)
 _CALLED = {"int": "a whole number of 64 bits", "float": "a number", "bool": "true or false"}
 
 

@@ -23,7 +23,11 @@ _SPECIAL = "[\x1b\x1e\x1f]"
 def hexdigests(texts: pl.Series, secret: str | None) -> pl.Series:
     """SHA-256, or with a secret HMAC-SHA-256."""
     hashing = polars_hash.col("text").chash
-    return texts.to_frame("text").select(hashing.sha2_256() if secret is None else hashing.hmac_sha256(key=secret)).to_series()
+    return (
+        texts.to_frame("text")
+        .select(hashing.sha2_256() if secret is None else hashing.hmac_sha256(key=secret))
+        .to_series()
+    )
 
 
 def row_checksums(frame: pl.DataFrame, names: Iterable[str], secret: str | None) -> pl.Series:
@@ -56,7 +60,9 @@ def _spelt(values: pl.Series) -> tuple[str, pl.Series]:
     others = texts.filter(~is_plain)
     if len(others):
         known = {text: _spelt_json(text) for text in others.unique()}
-        spelt.scatter((~is_plain).fill_null(False).arg_true(), _escaped(others.replace_strict(known, return_dtype=pl.String)))
+        spelt.scatter(
+            (~is_plain).fill_null(False).arg_true(), _escaped(others.replace_strict(known, return_dtype=pl.String))
+        )
     return "", spelt
 
 
@@ -87,4 +93,8 @@ def total(checksums: pl.Series) -> int:
 
 def dataset_checksum(rows: int, summed: int, secret: str | None) -> str:
     message = f"{_VERSION}:{rows}:{summed % 2**256:064x}".encode()
-    return hashlib.sha256(message).hexdigest() if secret is None else hmac.new(secret.encode(), message, "sha256").hexdigest()
+    return (
+        hashlib.sha256(message).hexdigest()
+        if secret is None
+        else hmac.new(secret.encode(), message, "sha256").hexdigest()
+    )

@@ -1,6 +1,6 @@
 """Finding a column by the name that a user wrote."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -51,6 +51,19 @@ def find(schema: Mapping[str, pl.DataType], name: str) -> Column:
     raise MissingColumnError(f"The input has no column {name!r}.{suggest(name, known)}", name)
 
 
+def pick(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """These columns. With none, the rows are still there."""
+    return pl.DataFrame([frame.get_column(name) for name in names] or None, height=frame.height)
+
+
+def has(frame: pl.DataFrame, name: str) -> bool:
+    try:
+        find(frame.schema, name)
+    except MissingColumnError:
+        return False
+    return True
+
+
 def get(frame: pl.DataFrame, name: str) -> pl.Series:
     """The values of the column or field that `find` finds."""
     if name in frame.columns:
@@ -60,10 +73,7 @@ def get(frame: pl.DataFrame, name: str) -> pl.Series:
 
 def put(frame: pl.DataFrame, name: str, values: pl.Series) -> pl.DataFrame:
     """Replace the column or field that `find` finds, or else add a column."""
-    try:
-        target = find(frame.schema, name)
-    except MissingColumnError:
-        target = None
+    target = find(frame.schema, name) if "." in name and has(frame, name) else None
     if target is None or not target.path:
         return frame.with_columns(values.alias(name))
     return frame.with_columns(_replace(frame.get_column(target.root), target.path, values))
@@ -110,4 +120,6 @@ def _replace(parent: pl.Series, path: tuple[str, ...], values: pl.Series) -> pl.
 def overlay(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     """Add columns. Where one is there already, it keeps its value in the rows that have no new one."""
     present = set(frame.columns)
-    return frame.with_columns(choose(values.is_not_null(), values, frame[values.name]) if values.name in present else values for values in new)
+    return frame.with_columns(
+        choose(values.is_not_null(), values, frame[values.name]) if values.name in present else values for values in new
+    )

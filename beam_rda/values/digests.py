@@ -28,3 +28,8 @@ def digest(frame: pl.DataFrame, names: Sequence[str]) -> pl.Series:
 
 def text_digest(texts: pl.Series) -> pl.Series:
     return texts.to_frame("text").select(polars_hash.col("text").nchash.xxh3_128()).to_series()
+
+
+def shares(digests: pl.Series, count: int) -> pl.Series:
+    """Which of `count` partitions each belongs to."""
+    return digests.to_frame().select(pl.first().cast(pl.UInt32, wrap_numerical=True).fill_null(0) % count).to_series()

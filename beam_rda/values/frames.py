@@ -1,11 +1,12 @@
 """Frames of differing columns and types, brought to one schema."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import polars as pl
 
 from beam_rda.values.python import from_python, to_python
-from beam_rda.values.text import as_json
+from beam_rda.values.text import as_json, text_of
 from beam_rda.values.types import (
     LOOSE,
     MIXED,
@@ -93,3 +94,29 @@ def choose(wanted: pl.Series, values: pl.Series, others: pl.Series) -> pl.Series
 def from_outside(frame: pl.DataFrame) -> pl.DataFrame:
     """A frame from Parquet, Arrow or pandas, with the types that are used inside."""
     return conform(frame, {name: inner_type(dtype) for name, dtype in frame.schema.items()})
+
+
+def patched(frame: pl.DataFrame, places: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
+    """The frame with these rows in these places."""
+    if rows.is_empty():
+        return frame
+    index = pl.int_range(frame.height, eager=True)
+    index.scatter(places, pl.int_range(frame.height, frame.height + rows.height, eager=True))
+    return pl.concat([frame, rows])[index]
+
+
+def filled(values: pl.Series, where: pl.Series, value: Any) -> pl.Series:
+    """The values with a constant in some places. It takes the column's type if it can do so unchanged."""
+    filler, dtype = from_python("", [value]), values.dtype
+    if dtype == pl.String:
+        filler = text_of(filler)
+    elif (
+        dtype.is_numeric()
+        and not isinstance(value, bool)
+        and not filler.dtype.is_nested()
+        and not is_mixed(filler.dtype)
+    ):
+        number = text_of(filler).cast(pl.Float64, strict=False)
+        same = (filler if filler.dtype.is_numeric() else number).cast(dtype, strict=False)
+        filler = same if (same.cast(pl.Float64) == number)[0] else filler
+    return choose(where, filler.new_from_index(0, len(values)), values)

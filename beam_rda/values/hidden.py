@@ -32,7 +32,9 @@ ERROR_COLUMN = f"{HIDDEN}error_column"
 """String: the column at fault, if one is."""
 
 
-def flag(frame: pl.DataFrame, bad: pl.Expr | pl.Series, column: str | pl.Series | None, reason: str | pl.Series) -> pl.DataFrame:
+def flag(
+    frame: pl.DataFrame, bad: pl.Expr | pl.Series, column: str | pl.Series | None, reason: str | pl.Series
+) -> pl.DataFrame:
     """Mark rows as row errors. A row keeps the first error that it gets."""
     mask = (frame.select(bad).to_series() if isinstance(bad, pl.Expr) else bad).fill_null(False)
     if not mask.any():

@@ -27,7 +27,12 @@ class Prefixes:
             others = addresses.filter(numbers.is_null()).drop_nulls().unique()
             others = others.filter(others.str.contains(r":|^\s|\s$"))
             parsed = [_parsed(text) for text in others]
-            found = [self._owners(v, pl.Series([n if version == v else None for version, n in parsed], dtype=self._ranges[v][0].dtype)) for v in (4, 6)]
+            found = [
+                self._owners(
+                    v, pl.Series([n if version == v else None for version, n in parsed], dtype=self._ranges[v][0].dtype)
+                )
+                for v in (4, 6)
+            ]
             if len(others):
                 owners = owners.fill_null(addresses.replace_strict(others, found[0].fill_null(found[1]), default=None))
         return owners
@@ -49,7 +54,11 @@ def _parsed(text: str) -> tuple[int, int]:
 
 def _flattened(networks: Sequence[Network | None], version: int) -> tuple[pl.Series, pl.Series]:
     bits = 32 if version == 4 else 128
-    spans = sorted((int(net.network_address), net.prefixlen, -at) for at, net in enumerate(networks) if net and net.version == version)
+    spans = sorted(
+        (int(net.network_address), net.prefixlen, -at)
+        for at, net in enumerate(networks)
+        if net and net.version == version
+    )
     owners: dict[int, int | None] = {0: None}
     around: list[tuple[int, int]] = []  # the end and position of each network that is still open
     for start, length, negated in [*spans, (1 << bits, bits, 0)]:
@@ -59,4 +68,6 @@ def _flattened(networks: Sequence[Network | None], version: int) -> tuple[pl.Ser
         around.append((start + (1 << bits - length), -negated))
         owners[start] = -negated
     del owners[1 << bits]
-    return pl.Series(list(owners), dtype=pl.UInt32 if version == 4 else pl.UInt128), pl.Series(list(owners.values()), dtype=pl.UInt32)
+    return pl.Series(list(owners), dtype=pl.UInt32 if version == 4 else pl.UInt128), pl.Series(
+        list(owners.values()), dtype=pl.UInt32
+    )

@@ -1,11 +1,13 @@
 """Hiding values, and finding personal data inside free text."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
+from beam_rda.errors import ParameterError
 from beam_rda.values.checksums import hexdigests
 from beam_rda.values.networks import IPV4
 
@@ -14,8 +16,16 @@ PSEUDONYM_LENGTH = 32
 
 def masked(text: pl.Series, pos: int = 0, char: str = "*") -> pl.Series:
     length = pl.first().str.len_chars()
-    shown = pl.when(length > abs(pos)).then(pl.first().str.head(pos) if pos >= 0 else pl.first().str.tail(-pos)).otherwise(pl.lit(""))
-    return text.to_frame().select(shown.str.pad_end(length, char) if pos >= 0 else shown.str.pad_start(length, char)).to_series()
+    shown = (
+        pl.when(length > abs(pos))
+        .then(pl.first().str.head(pos) if pos >= 0 else pl.first().str.tail(-pos))
+        .otherwise(pl.lit(""))
+    )
+    return (
+        text.to_frame()
+        .select(shown.str.pad_end(length, char) if pos >= 0 else shown.str.pad_start(length, char))
+        .to_series()
+    )
 
 
 def pseudonyms(text: pl.Series, secret: str) -> pl.Series:
@@ -51,7 +61,11 @@ def _cards(found: str) -> Iterable[tuple[int, int]]:
     for first, (start, _) in enumerate(groups):
         for _, end in groups[first : first + 5]:
             digits = [int(digit) for digit in reversed(found[start:end]) if digit.isdigit()]
-            if 13 <= len(digits) <= 19 and digits[-1] > 1 and sum(digits[::2] + [sum(divmod(2 * d, 10)) for d in digits[1::2]]) % 10 == 0:
+            if (
+                13 <= len(digits) <= 19
+                and digits[-1] > 1
+                and sum(digits[::2] + [sum(divmod(2 * d, 10)) for d in digits[1::2]]) % 10 == 0
+            ):
                 yield start, end
 
 
@@ -79,7 +93,9 @@ def hide(text: str, spans: Iterable[tuple[int, int]], char: str) -> str:
     return "".join(pieces) + text[done:]
 
 
-def redacted(texts: pl.Series, kinds: Iterable[str], char: str, known: Mapping[str, list[tuple[int, int]]] | None = None) -> pl.Series:
+def redacted(
+    texts: pl.Series, kinds: Iterable[str], char: str, known: Mapping[str, list[tuple[int, int]]] | None = None
+) -> pl.Series:
     """All that is found is found in the original text, so that hiding one thing cannot make another pass unseen."""
     spans = dict(known or {})
     for quick, candidate, within in (finder for kind in kinds for finder in KINDS[kind]):
@@ -89,3 +105,10 @@ def redacted(texts: pl.Series, kinds: Iterable[str], char: str, known: Mapping[s
                 at = found.start()
                 spans.setdefault(text, []).extend((at + start, at + end) for start, end in within(found[0]))
     return texts.replace(list(spans), [hide(text, found, char) for text, found in spans.items()]) if spans else texts
+
+
+def secret_in(variable: str) -> str:
+    """Read where it is needed, so that the graph holds only the variable's name."""
+    if not os.environ.get(variable):
+        raise ParameterError("The environment variable that secret_env names is not set.", "secret_env")
+    return os.environ[variable]

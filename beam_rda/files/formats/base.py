@@ -72,7 +72,9 @@ def unreadable(frame: pl.DataFrame, faults: dict[int, tuple[str, bytes]]) -> pl.
     blank, places = pl.Series(dtype=pl.String).clear(frame.height), list(faults)
     reasons = blank.clone().scatter(places, [reason for reason, _ in faults.values()])
     texts = [record.rstrip(b"\r\n").decode(errors="backslashreplace") for _, record in faults.values()]
-    return hidden.flag(frame, reasons.is_not_null(), None, reasons).with_columns(blank.scatter(places, texts).alias(hidden.RECORD))
+    return hidden.flag(frame, reasons.is_not_null(), None, reasons).with_columns(
+        blank.scatter(places, texts).alias(hidden.RECORD)
+    )
 
 
 def unique_names(names: Iterable[str | None]) -> list[str]:

@@ -39,13 +39,22 @@ def _numbers(given: pl.Series) -> Spelling:
     decimals = pl.when(plain).then((length - text.str.find(".", literal=True) - 1).fill_null(0))
     fraction = ~plain | (decimals > 0)
     rewritten = text.cast(pl.Float64).cast(pl.String)
-    facts = given.to_frame().select(
-        decimals=decimals.cast(pl.Int32).fill_null(-1).unique().implode(),
-        huge=(~fraction & whole.is_null()).any(),
-        long=(length - text.str.starts_with("-") > DIGITS_IN_FLOAT + 1).any(),
-        respelt=(fraction & plain & (rewritten != text) & ~(rewritten.str.contains("e") & (length <= 17) & ~text.str.ends_with("0"))).any(),
-        endless=text.cast(pl.Float64).is_infinite().any(),
-    ).row(0, named=True)
+    facts = (
+        given.to_frame()
+        .select(
+            decimals=decimals.cast(pl.Int32).fill_null(-1).unique().implode(),
+            huge=(~fraction & whole.is_null()).any(),
+            long=(length - text.str.starts_with("-") > DIGITS_IN_FLOAT + 1).any(),
+            respelt=(
+                fraction
+                & plain
+                & (rewritten != text)
+                & ~(rewritten.str.contains("e") & (length <= 17) & ~text.str.ends_with("0"))
+            ).any(),
+            endless=text.cast(pl.Float64).is_infinite().any(),
+        )
+        .row(0, named=True)
+    )
     return frozenset({*facts.pop("decimals"), *found, *(name for name, seen in facts.items() if seen)})
 
 
@@ -60,7 +69,11 @@ def finding(seen: Spelling) -> pl.DataType:
         return WIDE_INT if "wide" in kinds else pl.Int64()
     if not kinds & {"wide", "huge", "respelt"}:
         return pl.Float64()
-    return pl.Decimal(DIGITS_IN_FLOAT, min(decimals)) if len(decimals) == 1 and min(decimals) > 0 and "long" not in kinds else MIXED
+    return (
+        pl.Decimal(DIGITS_IN_FLOAT, min(decimals))
+        if len(decimals) == 1 and min(decimals) > 0 and "long" not in kinds
+        else MIXED
+    )
 
 
 def typed(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -85,7 +98,9 @@ def guarded(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 def _guard(text: pl.Series) -> pl.Series:
     risky = text.str.contains(f"^{_FORMULA}")
-    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text) if risky.any() else text
+    return (
+        ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text) if risky.any() else text
+    )
 
 
 def _unguarded(cells: pl.Series) -> pl.Series:

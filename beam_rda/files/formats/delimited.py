@@ -31,7 +31,9 @@ class Delimited(Format):
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with text.opened(whole.file, options.encoding) as source:
             sep, _, body = self._header(source, options)
-            return source.splits(whole._replace(start=max(whole.start, body)), size, partial(_record_ends, sep), from_start=True)
+            return source.splits(
+                whole._replace(start=max(whole.start, body)), size, partial(_record_ends, sep), from_start=True
+            )
 
     def stated(self, split: Split, options: Options) -> Findings | None:
         if not options.types:
@@ -43,7 +45,9 @@ class Delimited(Format):
         with text.opened(split.file, options.encoding) as source:
             sep, names, body = self._header(source, options)
             cut, empty = partial(_record_ends, sep), True
-            for block in source.blocks(max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns):
+            for block in source.blocks(
+                max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns
+            ):
                 frame, empty = _by_arrow(block, sep, names), False
                 yield by_regex(block, sep, names) if frame is None else frame
             if empty:
@@ -74,7 +78,9 @@ class Delimited(Format):
             frame = frame.select(cells.guarded(pl.nth(at), dtype) for at, dtype in enumerate(frame.dtypes))
             if all(series.has_nulls() for series in frame):  # a row of nothing but nulls would be read as an empty one
                 first = pl.first().cast(pl.String)
-                frame = frame.with_columns(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(first).otherwise(pl.lit("")))
+                frame = frame.with_columns(
+                    pl.when(pl.any_horizontal(pl.all().is_not_null())).then(first).otherwise(pl.lit(""))
+                )
             frame.write_csv(file, separator=sep or self.sep, include_header=False)
 
         if schema:
@@ -88,7 +94,7 @@ def _patterns(sep: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Patter
     """A record; a record where more text may yet close a quote; a field."""
     mark = re.escape(sep)
     closed, plain = f'{_QUOTED}"(?={mark}|\r?\n)', f"[^{mark}\n]*+"
-    fields = (f"(?>{closed}|{plain})", f"(?>{closed}|(?!{_QUOTED}\"?\r?\\Z){plain})")
+    fields = (f"(?>{closed}|{plain})", f'(?>{closed}|(?!{_QUOTED}"?\r?\\Z){plain})')
     record, so_far = (re.compile(f"{field}(?:{mark}{field})*+\r?\n".encode()) for field in fields)
     return record, so_far, re.compile(f"(?:({closed})|({plain}))(?:{mark}|\r?\n)")
 
@@ -147,7 +153,11 @@ def _by_arrow(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | N
 def by_regex(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame:
     rows, faults = [], {}
     for at, record in enumerate(block.records()):
-        fields = _fields(record + b"\r\n", sep) if record.strip(f"{sep} \t".encode()) or record.count(sep.encode()) == len(names) - 1 > 0 else []
+        fields = (
+            _fields(record + b"\r\n", sep)
+            if record.strip(f"{sep} \t".encode()) or record.count(sep.encode()) == len(names) - 1 > 0
+            else []
+        )
         if isinstance(fields, list) and not any(field is not None for field in fields):
             fields = EMPTY_ROW
         elif isinstance(fields, list) and (len(fields) < len(names) or any(fields[len(names) :])):

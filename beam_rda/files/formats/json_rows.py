@@ -70,7 +70,11 @@ class JsonDocument(Format):
         step = max(1, len(records) * options.batch_bytes // (len(data) + 1))
         for start in range(0, len(records), step):
             some = records[start : start + step]
-            faults = {at: (_NOT_AN_OBJECT, json.dumps(row).encode()) for at, row in enumerate(some) if not isinstance(row, dict)}
+            faults = {
+                at: (_NOT_AN_OBJECT, json.dumps(row).encode())
+                for at, row in enumerate(some)
+                if not isinstance(row, dict)
+            }
             yield unreadable(numbered(frame_of([row if isinstance(row, dict) else {} for row in some]), start), faults)
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
@@ -97,7 +101,9 @@ def _by_arrow(block: text.Block) -> pl.DataFrame | None:
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    if table.num_rows != len(block.ends) or any(pa.types.is_nested(t) or pa.types.is_temporal(t) for t in table.schema.types):
+    if table.num_rows != len(block.ends) or any(
+        pa.types.is_nested(t) or pa.types.is_temporal(t) for t in table.schema.types
+    ):
         return None
     frame = pl.DataFrame(table.select(list(dict.fromkeys([*first, *table.column_names]))))
     rounded = any(series.dtype == pl.Float64 and (series.abs() >= EXACT_IN_FLOAT).any() for series in frame)
@@ -117,7 +123,9 @@ def _by_python(block: text.Block) -> pl.DataFrame:
         pass
     records = list(map(_parsed, lines))
     faults = {at: (record, lines[at]) for at, record in enumerate(records) if isinstance(record, str)}
-    return unreadable(block.located(frame_of([{} if isinstance(record, str) else record for record in records])), faults)
+    return unreadable(
+        block.located(frame_of([{} if isinstance(record, str) else record for record in records])), faults
+    )
 
 
 def _parsed(line: bytes) -> dict[str, Any] | str:

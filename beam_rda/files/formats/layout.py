@@ -35,16 +35,22 @@ def header_index(rows: Sequence[Sequence[str]]) -> int:
     while filled[at] == 0 or (filled[at] == 1 and rows[at][0].strip()):
         at += 1
     if at > first and any(_NUMBER.fullmatch(cell) or cell.startswith(" ") for cell in rows[at][1:]) and filled[at - 1]:
-        raise FileError("cannot tell a title from the header. Give skip_rows, the number of lines above the header, and sep.")
+        raise FileError(
+            "cannot tell a title from the header. Give skip_rows, the number of lines above the header, and sep."
+        )
     return at
 
 
 def find_layout(head: bytes, usual: str, sep: str | None, skip_rows: int | None) -> Layout:
-    lines = list(islice(io.StringIO(head.decode(errors="replace"), newline="\n"), skip_rows or 0, (skip_rows or 0) + 200))
+    lines = list(
+        islice(io.StringIO(head.decode(errors="replace"), newline="\n"), skip_rows or 0, (skip_rows or 0) + 200)
+    )
     above = skip_rows or 0
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         sep, lines, above = sep or declared[1], lines[1:], above + 1
-    candidates = [sep] if sep else [usual, *(other for other in _SEPARATORS if other != usual and other in "".join(lines))]
+    candidates = (
+        [sep] if sep else [usual, *(other for other in _SEPARATORS if other != usual and other in "".join(lines))]
+    )
     samples = {candidate: _sample(lines, candidate) for candidate in candidates}
     sep = max(candidates, key=lambda candidate: _fit([row for _, row in samples[candidate] if row]))
     if len(candidates) > 1 and _fit([row for _, row in samples[sep] if row]) < (0.5, 0):

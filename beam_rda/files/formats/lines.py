@@ -26,7 +26,9 @@ class Lines(Format):
 
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
-            for block in source.blocks(split.start, split.end, options.batch_bytes, _cutter(options), options.source_columns):
+            for block in source.blocks(
+                split.start, split.end, options.batch_bytes, _cutter(options), options.source_columns
+            ):
                 raw, faults = text.decoded(block.records())
                 raw = raw.str.replace_all("\r\n", "\n", literal=True) if options.multiline else raw
                 yield unreadable(block.located(raw.to_frame("raw")), faults)

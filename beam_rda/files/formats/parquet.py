@@ -25,7 +25,9 @@ class Parquet(Format):
 
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with _opened(whole.file) as source:
-            return [whole._replace(start=groups.start, end=groups.stop) for groups in _runs(source.metadata, whole, size)] or [whole]
+            return [
+                whole._replace(start=groups.start, end=groups.stop) for groups in _runs(source.metadata, whole, size)
+            ] or [whole]
 
     def stated(self, split: Split, options: Options) -> Findings:
         with _opened(split.file) as source:
@@ -40,7 +42,11 @@ class Parquet(Format):
             for groups in _runs(footer, split, size):
                 count = sum(footer.row_group(group).num_rows for group in groups)
                 if is_local(split.file.url) and not compression_of(split.file.url):
-                    frame = pl.scan_parquet(split.file.url, glob=False, hive_partitioning=False).slice(start, count).collect()
+                    frame = (
+                        pl.scan_parquet(split.file.url, glob=False, hive_partitioning=False)
+                        .slice(start, count)
+                        .collect()
+                    )
                 else:
                     frame = pl.DataFrame(source.read_row_groups(groups))
                 frame = numbered(from_outside(frame), start)
@@ -58,7 +64,9 @@ class Parquet(Format):
         writer = None
         for frame in chain([first, second], rest):
             table = frame.to_arrow()
-            writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd", dictionary_pagesize_limit=1 << 17)
+            writer = writer or pyarrow.parquet.ParquetWriter(
+                file, table.schema, compression="zstd", dictionary_pagesize_limit=1 << 17
+            )
             if frame.height:
                 writer.write_table(table)
         assert writer
@@ -96,6 +104,8 @@ def _wide_columns(footer: Any, split: Split) -> set[str]:
     for at in (at for at in range(footer.num_columns) if footer.schema.column(at).physical_type == "INT64"):
         column = footer.schema.column(at)
         ranges = (footer.row_group(group).column(at).statistics for group in _groups(footer, split))
-        if any(each is None or (each.has_min_max and max(-each.min_raw, each.max_raw) > EXACT_IN_FLOAT) for each in ranges):
+        if any(
+            each is None or (each.has_min_max and max(-each.min_raw, each.max_raw) > EXACT_IN_FLOAT) for each in ranges
+        ):
             wide.add(column.path)
     return wide

@@ -65,7 +65,11 @@ class Block(NamedTuple):
         return pl.Series(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)).gather_every(2)
 
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
-        lines = pl.repeat(None, len(self.ends), dtype=pl.UInt64, eager=True) if self.lines is None else pl.Series(self.lines.view(np.uint64))
+        lines = (
+            pl.repeat(None, len(self.ends), dtype=pl.UInt64, eager=True)
+            if self.lines is None
+            else pl.Series(self.lines.view(np.uint64))
+        )
         offsets = pl.Series(hidden.OFFSET, (self.starts + self.offset).view(np.uint64))
         return pl.DataFrame([*frame, offsets, lines.alias(hidden.LINE)])
 
@@ -77,7 +81,9 @@ class Text:
         self.file, self._stream, self._decoder = file, stream, None
         head = stream.read(HEAD_BYTES)
         marked = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-        self.encoding = next((name for mark, name in marked.items() if head.startswith(mark)), codecs.lookup(encoding).name)
+        self.encoding = next(
+            (name for mark, name in marked.items() if head.startswith(mark)), codecs.lookup(encoding).name
+        )
         if self.encoding not in ("utf-8", "utf-8-sig"):
             self._decoder = codecs.getincrementaldecoder(self.encoding)()
         head = self._recoded(head)
@@ -110,11 +116,15 @@ class Text:
             self._at = self._stream.seek(offset)
             return None
         line = 1
-        while self._at < offset and (data := self.read(min(offset - self._at, 1 << 22) // (4 if self._decoder else 1) or 1)):
+        while self._at < offset and (
+            data := self.read(min(offset - self._at, 1 << 22) // (4 if self._decoder else 1) or 1)
+        ):
             line += data.count(b"\n")
         return line
 
-    def blocks(self, start: int, end: int | None, size: int, cut: Cutter | None = None, numbered: bool = False) -> Iterator[Block]:
+    def blocks(
+        self, start: int, end: int | None, size: int, cut: Cutter | None = None, numbered: bool = False
+    ) -> Iterator[Block]:
         """A local file is read as far as it reached when listed; any other, to its true end."""
         if end is None and self.stored_as_is and is_local(self.file.url):
             end = self.file.size or None
@@ -134,10 +144,16 @@ class Text:
             ends = cut(data, line_ends, final) if cut and len(line_ends) else line_ends
             if (ends[0] if len(ends) else len(data)) > MAX_RECORD_BYTES:
                 place = line or line_at(self.file.url, offset, str(self.file.modified))
-                raise LimitError(f"{shown(self.file.url)}:{place}: the record is longer than {MAX_RECORD_BYTES >> 20} MB.")
+                raise LimitError(
+                    f"{shown(self.file.url)}:{place}: the record is longer than {MAX_RECORD_BYTES >> 20} MB."
+                )
             done = int(ends[-1]) if len(ends) else 0
             if done:
-                passed = np.arange(len(ends) + 1) if ends is line_ends else np.append(0, np.searchsorted(line_ends, ends) + 1)
+                passed = (
+                    np.arange(len(ends) + 1)
+                    if ends is line_ends
+                    else np.append(0, np.searchsorted(line_ends, ends) + 1)
+                )
                 yield Block(offset, data, ends, None if line is None else passed[:-1] + line)
                 line = None if line is None else line + int(passed[-1])
             offset, rest = offset + done, data[done:]
@@ -159,7 +175,9 @@ class Text:
             if first.offset + first.ends[0] >= end:
                 break
             starts.append(first.offset + int(first.ends[0]))
-        return [whole._replace(start=start, end=stop) for start, stop in zip(starts, [*starts[1:], whole.end], strict=True)]
+        return [
+            whole._replace(start=start, end=stop) for start, stop in zip(starts, [*starts[1:], whole.end], strict=True)
+        ]
 
 
 @contextmanager

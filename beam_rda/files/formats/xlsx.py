@@ -46,7 +46,12 @@ class Workbook(Format):
         if len(schema) > MAX_COLUMNS:
             raise LimitError(f"A sheet holds at most {MAX_COLUMNS:,} columns.")
         as_text = dict.fromkeys(["strings_to_formulas", "strings_to_urls"], False)
-        settings = {"constant_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss", **as_text}
+        settings = {
+            "constant_memory": True,
+            "remove_timezone": True,
+            "default_date_format": "yyyy-mm-dd hh:mm:ss",
+            **as_text,
+        }
         with xlsxwriter.Workbook(file, settings) as book:
             sheet, number = book.add_worksheet(), 0
             sheet.add_write_handler(str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text))
@@ -55,7 +60,9 @@ class Workbook(Format):
                 for row in zip(*map(to_python, frame), strict=True):
                     number += 1
                     if number > MAX_ROWS or sheet.write_row(number, 0, map(_cell, row)):
-                        raise LimitError(f"Row {number:,} does not fit: a sheet holds {MAX_ROWS:,} rows, and a cell {MAX_CELL:,} characters.")
+                        raise LimitError(
+                            f"Row {number:,} does not fit: a sheet holds {MAX_ROWS:,} rows, and a cell {MAX_CELL:,} characters."
+                        )
 
 
 def _sheet(url: str, data: io.BytesIO, name: str | None) -> list[list[Any]]:
@@ -68,12 +75,16 @@ def _sheet(url: str, data: io.BytesIO, name: str | None) -> list[list[Any]]:
         book = python_calamine.load_workbook(data)
         if name is not None and name not in book.sheet_names:
             raise FileError(f"{url}: there is no sheet {name!r}.{suggest(name, book.sheet_names)}")
-        shown_names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible]
+        shown_names = [
+            sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible
+        ]
         filled = [sheet for sheet in map(book.get_sheet_by_name, [name] if name else shown_names) if sheet.height]
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
         raise FileError(f"{url}: cannot read it as a workbook: {error}") from None
     if len(filled) > 1:
-        raise FileError(f"{url}: several sheets hold cells. Give sheet, one of: {', '.join(sheet.name for sheet in filled)}.")
+        raise FileError(
+            f"{url}: several sheets hold cells. Give sheet, one of: {', '.join(sheet.name for sheet in filled)}."
+        )
     if not filled:
         return []
     margin = filled[0].start[1] if filled[0].start else 0

@@ -112,6 +112,14 @@ def number_in(text: str) -> int | float | None:
     return None if found is None else int(text) if found[1] else float(text)
 
 
+def bare_value(text: str) -> Any:
+    """The number, boolean or null that a word spells, or else the word. 007 is a word."""
+    number = None if re.match(r"[-+]?0\d", text) else number_in(text)
+    return {"true": True, "false": False, "null": None, "none": None}.get(
+        text.lower(), text if number is None else number
+    )
+
+
 def parse(text: str) -> Query:
     return _query(text, getattr(text, "spans", ()))
 
@@ -237,12 +245,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
 
     def constant(self, token: Any) -> Any:
         text = self.text(token)
-        if token.type == "STRING" or re.match(r"[-+]?0\d", text):
-            return text
-        number = number_in(text)
-        return {"true": True, "false": False, "null": None, "none": None}.get(
-            text.lower(), text if number is None else number
-        )
+        return text if token.type == "STRING" else bare_value(text)
 
     def __default__(self, data: str, children: list[Any], meta: Any) -> Any:
         return self.logic({"any": "or", "all": "and"}[data], children) if data in ("any", "all") else children

@@ -9,6 +9,7 @@ import polars as pl
 from beam_rda.languages.grok import engine, processes
 from beam_rda.languages.grok.library import Library, built_in
 from beam_rda.languages.grok.translate import Capture, Translation, translate
+from beam_rda.values.frames import patched
 from beam_rda.values.text import as_json
 from beam_rda.values.types import MIXED
 
@@ -53,7 +54,7 @@ class Matcher:
                 result = found
             else:  # a row that was too hard for one pattern says so, unless a later one matches
                 failed = found[why].eq_missing(NO_MATCH)
-                result = _patched(result, left.filter(~failed), found.filter(~failed))
+                result = patched(result, left.filter(~failed), found.filter(~failed))
         assert result is not None
         return pl.DataFrame(result.get_columns()[:-1] or None, height=len(rows)), result[why]
 
@@ -101,15 +102,6 @@ def _merged(values: list[tuple[pl.Expr, pl.DataType]], dtype: pl.DataType) -> pl
     return listed.ext.to(MIXED)
 
 
-def _patched(frame: pl.DataFrame, places: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
-    """The frame with these rows in these places."""
-    if rows.is_empty():
-        return frame
-    index = pl.int_range(frame.height, eager=True)
-    index.scatter(places, pl.int_range(frame.height, frame.height + rows.height, eager=True))
-    return pl.concat([frame, rows])[index]
-
-
 def _groups(translation: Translation, rows: pl.Series, batched: bool) -> pl.DataFrame:
     """Each row's groups. Plain rows are matched as lines of one text, and the others one by one."""
     schema = {str(number): pl.String() for number in range(len(translation.captures) + 1)}
@@ -127,8 +119,8 @@ def _groups(translation: Translation, rows: pl.Series, batched: bool) -> pl.Data
         present = plain.arg_true()
         places = pl.concat([present.gather(places), (~plain & rows.is_not_null()).arg_true()])
         nothing = groups.clear(len(rows)).with_columns(pl.lit(NO_TEXT).alias(_WHY))
-        groups = _patched(nothing, present, groups)
-    return _patched(groups, places, _one_by_one(translation.row, rows.gather(places), schema))
+        groups = patched(nothing, present, groups)
+    return patched(groups, places, _one_by_one(translation.row, rows.gather(places), schema))
 
 
 def _as_lines(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl.DataFrame:

@@ -1,6 +1,15 @@
 """Times and durations, as people and programs write them."""
 
-from beam_rda.languages.times.columns import arrivals, timestamps, as_times, check_format, check_timezone, read_times, why_unread, write_times
+from beam_rda.languages.times.columns import (
+    arrivals,
+    as_times,
+    check_format,
+    check_timezone,
+    read_times,
+    timestamps,
+    why_unread,
+    write_times,
+)
 from beam_rda.languages.times.moments import parse_duration, parse_moment, parse_period
 
 __all__ = [

@@ -165,5 +165,3 @@ def timestamps(frame: pl.DataFrame, name: str, now: dt.datetime) -> tuple[pl.Dat
     if read.null_count() > values.null_count():
         frame = hidden.flag(frame, read.is_null() & ~blank_of(values), name, why_unread(values))
     return frame, read
-
-

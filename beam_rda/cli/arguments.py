@@ -1,0 +1,26 @@
+"""Arguments that several commands take."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+File = Annotated[str, typer.Argument(metavar="FILE.rda", help="The pipeline.")]
+Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A value for $NAME.")]
+Workspace = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Where datasets and positions are kept. Default: $RDA_WORKSPACE, or .rda"),
+]
+Traceback = Annotated[bool, typer.Option("--traceback", help="Show Python's traceback for an error.")]
+
+
+class Shown(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+def variables(params: list[str] | None) -> dict[str, str]:
+    if any("=" not in param for param in params or []):
+        raise typer.BadParameter("write NAME=VALUE", param_hint="-p")
+    return {name: value for name, _, value in (param.partition("=") for param in params or [])}

@@ -1,0 +1,37 @@
+"""`bots`."""
+
+import textwrap
+from typing import Annotated
+
+import typer
+
+
+def bots(name: Annotated[str | None, typer.Argument(help="Such as dm:mask, or mask.")] = None) -> None:
+    """List the bots, or show one with its parameters and an example."""
+    from beam_rda.core import registry
+    from beam_rda.launch import catalogue
+
+    if name is None:
+        for bot in sorted(registry.every(), key=lambda bot: bot.text_name):
+            print(
+                f"{catalogue.title(bot):30}{textwrap.shorten(catalogue.description(bot).partition('. ')[0].rstrip('.'), 88, placeholder='…')}"
+            )
+        return
+    bot = registry.find(name)
+    print(
+        f"{catalogue.title(bot)}, in Python beam_rda.{bot.__name__}\n\n{textwrap.fill(catalogue.description(bot), 100)}\n"
+    )
+    for parameter in catalogue.parameters(bot):
+        default = (
+            f"({parameter.default if parameter.default == 'required' else f'default {parameter.default}'}) "
+            * bool(parameter.default)
+        )
+        print(
+            textwrap.fill(
+                f"{parameter.name:24}{default}{parameter.text}".replace("`", ""),
+                100,
+                initial_indent="  ",
+                subsequent_indent=" " * 26,
+            )
+        )
+    print(f"\nExample:\n{textwrap.indent(bot.example, '  ')}")

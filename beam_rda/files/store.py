@@ -1,0 +1,31 @@
+"""Where datasets lie in the workspace."""
+
+import re
+
+from beam_rda.core import manifest, publishing
+from beam_rda.core.storage import explained, locate
+
+NAME = re.compile(r"\w[\w. -]{0,150}")
+
+
+def folder_of(name: str, workspace: str) -> str:
+    return f"{workspace}/datasets/{name}"
+
+
+def stored_names(workspace: str) -> list[str]:
+    system, path = locate(f"{workspace}/datasets")
+    with explained(workspace, "read"):
+        system.invalidate_cache()
+        folders = system.ls(path, detail=False) if system.isdir(path) else []
+        names = (
+            folder.rstrip("/").rpartition("/")[2] for folder in folders if system.isfile(f"{folder}/{manifest.NAME}")
+        )
+        return sorted(filter(NAME.fullmatch, names))
+
+
+def delete(folder: str) -> None:
+    """The manifest goes first, and with it the whole dataset at once."""
+    system, path = locate(folder)
+    with explained(folder, "delete"), publishing.exclusive(folder):
+        system.rm_file(f"{path}/{manifest.NAME}")
+        publishing.remove(folder)

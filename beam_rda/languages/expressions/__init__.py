@@ -1,0 +1,5 @@
+"""Python expressions over columns, with Python's results."""
+
+from beam_rda.languages.expressions.expression import Expression
+
+__all__ = ["Expression"]

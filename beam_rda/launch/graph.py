@@ -1,0 +1,113 @@
+"""A plan as a Beam graph."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+
+from beam_rda.bots.rows import Head, Sort
+from beam_rda.core import barrier, ordering, publishing
+from beam_rda.core.bot import Bot
+from beam_rda.core.run import Run
+from beam_rda.core.step import Step
+from beam_rda.errors import RdaError
+from beam_rda.files.formats import format_name
+from beam_rda.files.loadfile import Commit
+from beam_rda.files.savefile import SaveFile
+from beam_rda.launch.plan import Plan
+
+REJECTS_LABEL = "Rejects"
+
+
+class Steps(beam.PTransform):
+    """Pipeline text, or the path of a `.rda` file, as one transform in a pipeline of your own."""
+
+    def __init__(self, text: Any, params: Mapping[str, object] | None = None) -> None:
+        super().__init__()
+        self.plan = Plan.of(text, params=params)
+        self.plan.check()
+
+    def expand(self, given: Any) -> Any:
+        output, _, bots = chain(self.plan, given, diverts=False)
+        for source in (bot for bot in bots if hasattr(bot, "position")):
+            given.pipeline | Commit(source, [bot for bot in bots if hasattr(bot, "published")])
+        return output
+
+
+def chain(plan: Plan, given: Any, diverts: bool) -> tuple[Any, list[Any], list[Bot]]:
+    """The last step's output, every step's rejects, and the bots as they were applied."""
+    rejects, bots, run = [], [], Run.of(given.pipeline)
+    run.name = run.name or plan.name
+    for label, bot, *_ in plan.steps:
+        bots.append(bot.copy().with_exception_handling() if diverts else bot.copy())
+        if bot.is_source and isinstance(given, beam.PCollection):
+            run.loose_ends.append(given)
+        given = given | label >> bots[-1]
+        if isinstance(given, tuple):
+            given, bad = given
+            rejects += [bad] if diverts else []
+    return given, rejects, bots
+
+
+def build(
+    plan: Plan, pipeline: beam.Pipeline, rejects: str | None, reject_rows: bool | None, show: bool, limit: int | None
+) -> None:
+    """Nothing is published until every step has succeeded: then the rejects, the outputs, and last the positions."""
+    run = Run.of(pipeline)
+    run.staged = []
+    output, bad, bots = chain(plan, beam.pvalue.PBegin(pipeline), diverts=rejects is not None)
+    outputs, run.staged = run.staged, []
+    if rejects is not None:
+        with_rows = not any(bot.masks for bot in bots) if reject_rows is None else reject_rows
+        incremental = any(hasattr(bot, "position") for bot in bots)
+        _save_rejects(bad, pipeline, rejects, with_rows, incremental)
+    last = Step("Results", 0, run.id, run.now, run.batch_bytes, True, False)
+    if show:
+        rows = run.rows[output if limit is None else output | "Limit" >> Head(limit)]
+        output = ordering.tables(last, rows) | "Keep" >> beam.Map(partial(_keep, last))
+    staged = [*run.staged, *outputs]
+    commits = [partial(bot.position[0].commit, bot.position[1]) for bot in bots if hasattr(bot, "position")]
+    if not staged and not commits:
+        return
+    tagged = [
+        items | f"Staged {at}" >> beam.Map(lambda item, at=at: (0, (at, item))) for at, (items, _) in enumerate(staged)
+    ]
+    for at, end in enumerate([output, *run.loose_ends]):
+        done = end | f"Finished {at}" >> beam.Map(lambda _: (0, (-1, None)))
+        tagged.append(_unwindowed(done, f"Ended {at}"))
+    every = barrier.group("All steps", [*map(barrier.untyped, tagged)] | "All staged" >> beam.Flatten())
+    every | "Publish" >> beam.MapTuple(partial(_publish, last, [publish for _, publish in staged], commits))
+
+
+def _publish(step: Step, publishers: list[Any], commits: list[Any], _: int, items: Iterable[tuple[int, Any]]) -> None:
+    staged = [item for item in items if item[0] >= 0]
+    with publishing.uninterrupted(step):
+        for at, publish in enumerate(publishers):
+            if ours := [item for owner, item in staged if owner == at]:
+                publish(ours)
+        for commit in commits:
+            commit()
+
+
+def _keep(step: Step, table: ordering.Table) -> None:
+    if step.local_run is None:
+        raise RdaError("Rows can be shown only from a local runner. Save them with files:savefile.")
+    step.local_run.results.append(table)
+
+
+def _save_rejects(collections: list[Any], pipeline: beam.Pipeline, url: str, with_rows: bool, append: bool) -> None:
+    def line(reject: dict[str, Any]) -> dict[str, Any]:
+        return reject if with_rows else {name: value for name, value in reject.items() if name != "row"}
+
+    every = [
+        _unwindowed(each, f"Reject window {at}") for at, each in enumerate(collections)
+    ] | "All rejects" >> beam.Flatten(pipeline=pipeline)
+    ordered = every | "Reject lines" >> beam.Map(line) | f"{REJECTS_LABEL}: order" >> Sort(["source", "line", "step"])
+    format = "jsonl" if url.endswith("/") or format_name(url) == "lines" else None
+    ordered | f"{REJECTS_LABEL}: save" >> SaveFile(url, format, mode="append" if append else "replace")
+
+
+def _unwindowed(elements: Any, label: str) -> Any:
+    is_global = isinstance(elements.windowing.windowfn, beam.window.GlobalWindows)
+    return elements if is_global else elements | label >> beam.WindowInto(beam.window.GlobalWindows())

@@ -1,0 +1,119 @@
+"""Running a plan, and what comes back."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import polars as pl
+
+from beam_rda.bots.edges import Table
+from beam_rda.core.batch import user_columns
+from beam_rda.core.bot import Bot
+from beam_rda.core.run import Run
+from beam_rda.core.step import NAMESPACE
+from beam_rda.errors import RdaError
+from beam_rda.launch import graph
+from beam_rda.launch.options import make_pipeline
+from beam_rda.launch.plan import Plan
+from beam_rda.values import frames
+from beam_rda.values.python import to_python
+from beam_rda.values.types import is_mixed, is_short_decimal
+
+
+@dataclass
+class Result:
+    counts: dict[str, dict[str, int]]
+    """For each step: its rows `in`, `added`, `out`, `dropped` and `rejected`, and whatever else it counts."""
+
+
+class Launch:
+    """One run of a plan. Use it in a `with` block, whose end removes whatever is held or staged."""
+
+    def __init__(self, plan: Plan, options: Sequence[str] = (), workspace: str | None = None) -> None:
+        self.plan = plan
+        self.pipeline = make_pipeline([*options, *([f"--rda_workspace={workspace}"] if workspace else [])])
+        self.run = Run.of(self.pipeline)
+
+    def __enter__(self) -> "Launch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.run.stop()
+
+    def check(self) -> None:
+        self.plan.check(self.run)
+        self.run.datasets.clear()
+        self.run.schemas.clear()
+
+    def go(
+        self, rejects: str | None = None, reject_rows: bool | None = None, show: bool = False, limit: int | None = None
+    ) -> Result:
+        self.plan.check()
+        try:
+            graph.build(self.plan, self.pipeline, rejects, reject_rows, show, limit)
+        except RdaError:
+            self.run.datasets.clear()
+            self.check()  # gives the same error its line, and finds the others
+            raise
+        try:
+            outcome = self.pipeline.run()
+            outcome.wait_until_finish()
+        except RdaError as error:
+            error = self.run.failure or error
+            error.args = (re.sub(r" \[while running '.*'\]$", "", str(error), flags=re.DOTALL),)
+            raise error from None
+        counts: dict[str, dict[str, int]] = {label: {} for label in self.run.labels}
+        for counter in outcome.metrics().query()["counters"]:
+            namespace, name = counter.key.metric.namespace, counter.key.metric.name
+            if namespace.startswith(NAMESPACE):
+                step = counts.setdefault(namespace.removeprefix(NAMESPACE), {})
+                step[name] = step.get(name, 0) + counter.result
+        return Result({label: step for label, step in counts.items() if label[0].isdigit()})
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The final rows in order, window by window. There is at least one frame."""
+        tables = sorted(self.run.results, key=lambda table: table.spans[0].window or ())
+        every = (user_columns(batch.frame) for table in tables for batch in table.batches())
+        return every if tables else iter([pl.DataFrame()])
+
+
+def run(
+    *steps: Any,
+    params: Mapping[str, object] | None = None,
+    options: Sequence[str] = (),
+    rejects: str | None = None,
+    workspace: str | None = None,
+) -> Result:
+    """Run bots, pipeline text, or a `.rda` file: locally on every core, unless the Beam `options` say otherwise."""
+    with Launch(Plan.of(*steps, params=params), options, workspace) as launch:
+        return launch.go(rejects and str(rejects))
+
+
+def collect(
+    source: Any,
+    *bots: Bot,
+    limit: int | None = None,
+    params: Mapping[str, object] | None = None,
+    options: Sequence[str] = (),
+    workspace: str | None = None,
+) -> pd.DataFrame:
+    """Run bots on a data frame, a list of rows or a source bot, or run pipeline text, and give the result to pandas."""
+    first = source if isinstance(source, Bot | str) or hasattr(source, "__fspath__") else Table(source)
+    with Launch(Plan.of(first, *bots, params=params), options, workspace) as launch:
+        launch.go(show=True, limit=limit)
+        frame = frames.stack(launch.frames())
+    frame = frame if limit is None else frame.head(limit)
+    return pd.DataFrame({series.name: _to_pandas(series) for series in frame}, index=pd.RangeIndex(frame.height))
+
+
+def _to_pandas(series: pl.Series) -> Any:
+    """Integers beside nulls stay integers."""
+    if is_mixed(series.dtype) or series.dtype.is_nested() or series.dtype == pl.Null:
+        return pd.Series(to_python(series), dtype=object)
+    if series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
+        return series.to_pandas(use_pyarrow_extension_array=True).astype(
+            str(series.dtype).replace("Boolean", "boolean")
+        )
+    return (series.cast(pl.Float64) if is_short_decimal(series.dtype) else series).to_pandas()

@@ -1,0 +1,123 @@
+"""The names of the `beam_rda` package."""
+
+from beam_rda.bots.aggregation import GroupBy, Hist, HistGroupby
+from beam_rda.bots.checksums import AddChecksum, VerifyChecksum
+from beam_rda.bots.columns import (
+    AddMissingColumns,
+    DropNullColumns,
+    FixColumns,
+    FixNull,
+    FixNullRegex,
+    MergeColumns,
+    RenameColumns,
+    SelectColumns,
+)
+from beam_rda.bots.computing import Eval, Map
+from beam_rda.bots.conversion import ChangeTimeFormat, ReplaceData, ToType
+from beam_rda.bots.dedup import Dedup
+from beam_rda.bots.edges import FromRows, ToRows, WindowBy
+from beam_rda.bots.enrichment import Enrich, EnrichUsingIpCidr, EnrichUsingRuleDict
+from beam_rda.bots.extraction import Extract, Grok, ParseKv
+from beam_rda.bots.filters import Filter, FilterUsingDict, SafeFilter, TimeFilter
+from beam_rda.bots.integrity import CheckColumns, CheckIntegrity, ValidateData
+from beam_rda.bots.lookups import DnsIpToName, DnsNameToIp, Lookup
+from beam_rda.bots.masking import Mask, Pseudonymize, Redact
+from beam_rda.bots.nlp import AnalyzeSentiment, ExtractKeywords, ExtractNamedEntities, Summarize
+from beam_rda.bots.reshaping import Explode, ExplodeJson, Implode, Transpose
+from beam_rda.bots.rows import AddRow, DropNull, Empty, Head, Sample, Sort, Tail
+from beam_rda.core.parameters import Column, Columns
+from beam_rda.core.shapes import KeyedBot, RowBot, TwoPassBot, ValueBot, WholeBot
+from beam_rda.errors import ColumnError, FileError, LimitError, ParameterError, PipelineError, RdaError, RowError
+from beam_rda.files.datasets import Concat, ConcatInputDataset, Recall, Save
+from beam_rda.files.loadfile import Commit, LoadFile
+from beam_rda.files.savefile import SaveFile
+from beam_rda.launch.graph import Steps
+from beam_rda.launch.running import collect, run
+from beam_rda.values.columns import get, put
+from beam_rda.values.hidden import flag
+
+__all__ = [
+    "AddChecksum",
+    "AddMissingColumns",
+    "AddRow",
+    "AnalyzeSentiment",
+    "ChangeTimeFormat",
+    "CheckColumns",
+    "CheckIntegrity",
+    "Column",
+    "ColumnError",
+    "Columns",
+    "Commit",
+    "Concat",
+    "ConcatInputDataset",
+    "Dedup",
+    "DnsIpToName",
+    "DnsNameToIp",
+    "DropNull",
+    "DropNullColumns",
+    "Empty",
+    "Enrich",
+    "EnrichUsingIpCidr",
+    "EnrichUsingRuleDict",
+    "Eval",
+    "Explode",
+    "ExplodeJson",
+    "Extract",
+    "ExtractKeywords",
+    "ExtractNamedEntities",
+    "FileError",
+    "Filter",
+    "FilterUsingDict",
+    "FixColumns",
+    "FixNull",
+    "FixNullRegex",
+    "FromRows",
+    "Grok",
+    "GroupBy",
+    "Head",
+    "Hist",
+    "HistGroupby",
+    "Implode",
+    "KeyedBot",
+    "LimitError",
+    "LoadFile",
+    "Lookup",
+    "Map",
+    "Mask",
+    "MergeColumns",
+    "ParameterError",
+    "ParseKv",
+    "PipelineError",
+    "Pseudonymize",
+    "RdaError",
+    "Recall",
+    "Redact",
+    "RenameColumns",
+    "ReplaceData",
+    "RowBot",
+    "RowError",
+    "SafeFilter",
+    "Sample",
+    "Save",
+    "SaveFile",
+    "SelectColumns",
+    "Sort",
+    "Steps",
+    "Summarize",
+    "Tail",
+    "TimeFilter",
+    "ToRows",
+    "ToType",
+    "Transpose",
+    "TwoPassBot",
+    "ValidateData",
+    "ValueBot",
+    "VerifyChecksum",
+    "WholeBot",
+    "WindowBy",
+    "collect",
+    "flag",
+    "get",
+    "put",
+    "run",
+]

@@ -1,0 +1,1 @@
+"""Ready pipelines. They use only the public API."""

@@ -1,0 +1,54 @@
+"""Short ways to run bots, for the tests."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from beam_rda.bots.edges import Table
+from beam_rda.core.bot import Bot
+from beam_rda.launch.plan import Plan
+from beam_rda.launch.running import Launch
+from beam_rda.values.frames import stack
+from beam_rda.values.python import records_of
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def launched(source, *bots, batch_bytes=None, workers=2, params=None, rejects=None):
+    """The final frames and the counts of a list of rows or a source through bots, or of pipeline text."""
+    options = [f"--direct_num_workers={workers}", *[f"--rda_batch_bytes={batch_bytes}"] * bool(batch_bytes)]
+    first = source if isinstance(source, Bot | str | Path) else Table(source)
+    with Launch(Plan.of(first, *bots, params=params), options) as launch:
+        counts = launch.go(rejects, show=True).counts
+        return list(launch.frames()), counts
+
+
+def frame(*steps, **settings):
+    return stack(launched(*steps, **settings)[0])
+
+
+def rows(*steps, **settings):
+    return records_of(frame(*steps, **settings))
+
+
+def column(name, *steps, **settings):
+    return [row[name] for row in rows(*steps, **settings)]
+
+
+def pipeline(*flags):
+    """An ordinary Beam pipeline, as a user would make it."""
+    return beam.Pipeline(FnApiRunner(), PipelineOptions(list(flags)))
+
+
+def stream_pipeline(*flags):
+    return beam.Pipeline("BundleBasedDirectRunner", PipelineOptions(["--streaming", *flags]))
+
+
+def command(*arguments, **settings):
+    return subprocess.run(
+        [sys.executable, "-m", "beam_rda", *map(str, arguments)], capture_output=True, text=True, **settings
+    )
