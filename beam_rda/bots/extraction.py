@@ -1,6 +1,5 @@
 """Bots that cut columns out of text."""
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated
@@ -17,7 +16,7 @@ from beam_rda.files.listing import list_files
 from beam_rda.languages import regex
 from beam_rda.languages.grok import Library, Matcher, library
 from beam_rda.values import frames, hidden
-from beam_rda.values.columns import HIDDEN, get, overlay
+from beam_rda.values.columns import HIDDEN, get, is_reserved, overlay
 from beam_rda.values.python import MAX_COLUMNS
 from beam_rda.values.text import text_of
 
@@ -203,6 +202,6 @@ class ParseKv(ValueBot, name="dm:parse-kv"):
 
 def free_name(key: str, parent: str, frame: pl.DataFrame) -> str:
     """A key found in the data never overwrites a column."""
-    while key in frame.columns or re.match(f"{HIDDEN}|$", key):
+    while key in frame.columns or not key or is_reserved(key):
         key = f"{parent}_{key}"
     return key

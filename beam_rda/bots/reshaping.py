@@ -13,7 +13,7 @@ from beam_rda.core.shapes import KeyedBot, ValueBot, WholeBot, derived
 from beam_rda.errors import ColumnError, LimitError, ParameterError
 from beam_rda.files.formats.json_rows import loads
 from beam_rda.values import frames, hidden
-from beam_rda.values.columns import HIDDEN, find, get, put, visible
+from beam_rda.values.columns import HIDDEN, find, get, is_reserved, put, visible
 from beam_rda.values.digests import comparable
 from beam_rda.values.python import frame_of, from_python, loose_from_python, to_json, to_python
 from beam_rda.values.text import as_text, text_of
@@ -175,7 +175,7 @@ class Transpose(WholeBot, name="dm:transpose"):
             if self.header_column
             else [*map(str, range(merged.height))]
         )
-        if len({"column", None, *headers}) < len(headers) + 2 or any(header.startswith(HIDDEN) for header in headers):
+        if len({"column", None, *headers}) < len(headers) + 2 or any(map(is_reserved, headers)):
             raise ColumnError(
                 f"The values of {self.header_column!r} must differ from each other and from 'column', and none may be null."
             )

@@ -40,7 +40,7 @@ def main(command: Callable[[], object]) -> NoReturn:
         status = 130
     except BrokenPipeError:
         os._exit(141)
-    except Exception as error:
+    except BaseException as error:  # a panic in Polars is no Exception
         if "--traceback" in sys.argv:
             traceback.print_exc()
         elif isinstance(error, RdaError | OSError):

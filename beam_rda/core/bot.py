@@ -47,11 +47,19 @@ class Bot(beam.PTransform):
     """On a worker, the batch in hand."""
 
     def __init_subclass__(cls, name: str = "", aliases: Iterable[str] = ()) -> None:
-        cls.declared = {}
-        for base in cls.__mro__:
-            for field, kind in vars(base).get("__annotations__", {}).items():
-                if issubclass(base, Bot) and base is not Bot and typing.get_origin(kind) is not ClassVar:
-                    cls.declared.setdefault(field, (kind, getattr(cls, field, REQUIRED)))
+        """Values without names go to the required parameters first, and then to the class's own."""
+        bases = [
+            vars(base).get("__annotations__", {}) for base in cls.__mro__ if issubclass(base, Bot) and base is not Bot
+        ]
+        kinds = {
+            field: kind
+            for own in reversed(bases)
+            for field, kind in own.items()
+            if typing.get_origin(kind) is not ClassVar
+        }
+        required = [field for field in kinds if not hasattr(cls, field)]
+        order = [*required, *(field for own in bases for field in own if field in kinds)]
+        cls.declared = {field: (kinds[field], getattr(cls, field, REQUIRED)) for field in order}
         if name:
             cls.text_name = name
             registry.register(cls, name, *aliases)

@@ -18,12 +18,13 @@ from beam_rda.core.run import Rows
 from beam_rda.core.step import Step
 from beam_rda.errors import ColumnError, ParameterError
 from beam_rda.values import frames, hidden
-from beam_rda.values.columns import HIDDEN
+from beam_rda.values.columns import check_names
 from beam_rda.values.python import frame_of, loose_from_python
 from beam_rda.values.types import TIMESTAMP
 
 TABLES = (pl.DataFrame, pd.DataFrame, pa.Table, pa.RecordBatch)
 _ROW_BYTES = 256
+_YEAR_1 = -62_135_596_800
 
 
 def take(step: Step, elements: Any) -> Rows:
@@ -60,8 +61,7 @@ def frame_from(rows: Any) -> pl.DataFrame:
         )
     else:
         frame = frames.from_outside(pl.DataFrame(rows)) if isinstance(rows, TABLES) else frame_of([*map(_record, rows)])
-    if reserved := [name for name in frame.columns if name.startswith(HIDDEN)]:
-        raise ColumnError(f"The column {reserved[0]!r} has a name that beam_rda keeps for itself.")
+    check_names(frame.columns)
     return frame
 
 
@@ -111,7 +111,8 @@ class _Batcher:
         self.rows = 0
 
     def __call__(self, elements: list[Any], times: list[Any], window: Any) -> Iterator[Batch]:
-        bounds = bounds_of(window)
+        # Elements with no timestamp land in a window that no calendar has.
+        bounds = None if getattr(window, "start", 0) < _YEAR_1 else bounds_of(window)
         for is_table, run in itertools.groupby(
             zip(elements, times, strict=True), lambda pair: isinstance(pair[0], (*TABLES, Batch))
         ):
@@ -123,7 +124,7 @@ class _Batcher:
                 if not isinstance(table, Batch):
                     frame = frame_from(table)
                     yield self.batch(frame, [time.micros] * frame.height, bounds)
-                elif bounds in (None, table.window):
+                elif isinstance(window, beam.window.GlobalWindow) or (bounds and bounds == table.window):
                     yield table.but(closing=False, place=None, window=bounds)
                 else:
                     raise ParameterError("beam.WindowInto moves whole batches. Between bots, use rda.WindowBy.")

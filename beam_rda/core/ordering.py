@@ -54,7 +54,7 @@ def sort_keys(frame: pl.DataFrame, names: Sequence[str], descending: Sequence[bo
 def sorting(keys: pl.DataFrame) -> pl.Series:
     """The positions of the rows in sorted order, nulls last."""
     flags = [name.endswith(_DESCENDING) for name in keys.columns]
-    return keys.select(pl.arg_sort_by(pl.all(), descending=flags, nulls_last=True, maintain_order=True)).to_series()
+    return keys.select(pl.arg_sort_by(keys.columns, descending=flags, nulls_last=True, maintain_order=True)).to_series()
 
 
 def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
@@ -133,7 +133,7 @@ class Table(NamedTuple):
     def batches(self) -> Iterator[Batch]:
         schema, waiting, end = self.schema, list[Batch](), tuple[int, ...]()
         for span in self.spans:
-            if waiting and span.first > end:
+            if end and span.first > end:
                 yield merged(waiting)
                 waiting = []
             batch = span.parcel.open(self.step)

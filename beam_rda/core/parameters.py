@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from beam_rda.errors import ParameterError, TextError
 from beam_rda.languages import regex, times
 from beam_rda.values import casts
-from beam_rda.values.columns import HIDDEN
+from beam_rda.values.columns import HIDDEN, is_reserved
 from beam_rda.values.python import built_in
 
 
@@ -39,8 +39,8 @@ def checked(check: Callable[[str], object]) -> PlainValidator:
 
 
 def _name(value: Any) -> str:
-    if not text(value) or text(value).startswith(HIDDEN):
-        raise ValueError(f"a column's name cannot be empty or start with {HIDDEN}")
+    if not text(value) or is_reserved(text(value)):
+        raise ValueError(f"a column's name cannot be empty, start with {HIDDEN}, or run from ^ to $")
     return str(value)
 
 

@@ -13,7 +13,7 @@ from beam_rda.files.formats import FORMATS, cells, format_name
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split
 from beam_rda.files.formats.text import compression_of
 from beam_rda.values import casts, frames, hidden
-from beam_rda.values.columns import HIDDEN, visible
+from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
 from beam_rda.values.types import MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
 
@@ -115,7 +115,9 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
 
 def _named(every: Iterator[pl.DataFrame], file: File) -> Iterator[pl.DataFrame]:
     try:
-        yield from every
+        for frame in every:
+            check_names(visible(frame))
+            yield frame
     except (LimitError, ColumnError, pl.exceptions.DuplicateError) as error:
         message = str(error) if shown(file.url) in str(error) else f"{shown(file.url)}: {error}"
         raise (LimitError if isinstance(error, LimitError) else ColumnError)(message) from None
@@ -155,8 +157,7 @@ def merge_surveys(surveys: Iterable[Survey]) -> Survey:
 
 
 def settle(found: Survey, options: Options) -> Settled:
-    if reserved := [name for name in found if name.startswith(HIDDEN)]:
-        raise ColumnError(f"The column {reserved[0]!r} has a name that beam_rda keeps for itself.")
+    check_names(found)
     spelt = {name: cells.finding(spelling) for name, (spelling, _) in found.items() if spelling is not None}
     findings = {name: common_type(dtype, spelt.get(name, pl.Null())) for name, (_, dtype) in found.items()}
     # A separator at the end of each line makes a nameless, empty column.

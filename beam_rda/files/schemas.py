@@ -1,7 +1,6 @@
 """JSON Schemas: finding one with all that it refers to, and testing rows against it."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
-import orjson
 import polars as pl
 
 from beam_rda.core.run import Run
@@ -63,9 +61,12 @@ class JsonSchema:
         return self._compiled(self.resources.__getitem__)
 
     def flag(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """A table cannot tell null from absent, so a null counts as absent unless the schema names null as a value there."""
+        """A table cannot tell null from absent.
+
+        So a null is left out, unless its property's schema names null, or only `patternProperties` describe it.
+        """
         names = visible(frame)
-        optional = [name for name in names if frame[name].has_nulls() and not self._names_null(name)]
+        optional = [name for name in names if frame[name].has_nulls() and not self._keeps_null(name)]
         texts = json_rows(pick(frame, names))
         records = loads(f"[{texts.str.join(',').item()}]".encode())
         for name in optional:
@@ -80,13 +81,24 @@ class JsonSchema:
         column, reason = (series.clear(frame.height).scatter(bad, series) for series in faults)
         return hidden.flag(frame, reason.is_not_null(), column, reason)
 
-    def _names_null(self, name: str) -> bool:
-        described = self.document.get("properties", {}).get(name) if isinstance(self.document, Mapping) else None
-        return (
-            b"null" in orjson.dumps({key: described.get(key, 0) for key in ("type", "enum", "const", "anyOf", "oneOf")})
-            if isinstance(described, Mapping)
-            else False
+    @cached_property
+    def _objects(self) -> list[dict[str, Any]]:
+        found, waiting = [], [self.document, *self.resources.values()]
+        while waiting:
+            node = waiting.pop()
+            waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else []
+            found += [node] * isinstance(node, dict)
+        return found
+
+    def _keeps_null(self, name: str) -> bool:
+        properties, patterns = (
+            [each[key] for each in self._objects if isinstance(each.get(key), dict)]
+            for key in ("properties", "patternProperties")
         )
+        described = [each[name] for each in properties if name in each]
+        if described:
+            return any(map(_names_null, described))
+        return any(jsonschema_rs.is_valid({"pattern": pattern}, name) for each in patterns for pattern in each)
 
     def _fault(self, record: Any) -> tuple[str | None, str]:
         """The validator's own message would quote the value."""
@@ -96,6 +108,16 @@ class JsonSchema:
         return column, "a value is required" if rule.endswith(
             "required"
         ) and not error.instance_path else f"it fails the schema's rule /{rule}"
+
+
+def _names_null(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    kinds = schema.get("type", [])
+    branches = [*schema.get("anyOf", []), *schema.get("oneOf", [])]
+    return (
+        "null" in kinds or None in [*schema.get("enum", []), schema.get("const", 0)] or any(map(_names_null, branches))
+    )
 
 
 def _read(url: str) -> Any:

@@ -75,7 +75,7 @@ class Plan:
             return
         query, rest = step.split_query()
         has_query = "query" in kind.declared
-        if has_query == (step.prefix == "@") or (not has_query and step.prefix == "*"):
+        if step.prefix == ("@" if has_query else "*"):
             raise RdaError(
                 f"Write {kind.prefixes[0]}{kind.text_name}: it takes {'a query' if has_query else 'parameters'}."
             )

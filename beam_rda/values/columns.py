@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from beam_rda.errors import MissingColumnError, suggest
+from beam_rda.errors import ColumnError, MissingColumnError, suggest
 from beam_rda.values.frames import choose
 from beam_rda.values.python import from_python, to_python
 from beam_rda.values.types import MIXED, is_mixed, struct_fields
@@ -31,10 +31,20 @@ def visible(names: Mapping[str, Any] | pl.DataFrame) -> list[str]:
 
 
 def col(name: str) -> pl.Expr:
-    """`pl.col` for a user's name, which Polars might take for a wildcard or a regex."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        return pl.col(f"^{pl.escape_regex(name)}$")
-    return pl.col(name)
+    """`pl.col` for a user's name, which may be Polars' wildcard."""
+    return pl.col(r"^\*$" if name == "*" else name)
+
+
+def is_reserved(name: str) -> bool:
+    """Polars takes a name between `^` and `$` for a regex, even on a series."""
+    return name.startswith(HIDDEN) or (name.startswith("^") and name.endswith("$"))
+
+
+def check_names(names: Iterable[str]) -> None:
+    if reserved := next(filter(is_reserved, names), None):
+        raise ColumnError(
+            f"A column cannot be named {reserved!r}: a name may not start with {HIDDEN}, or run from ^ to $."
+        )
 
 
 def find(schema: Mapping[str, pl.DataType], name: str) -> Column:

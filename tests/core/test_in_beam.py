@@ -216,7 +216,7 @@ def test_collect_gives_pandas_without_loss():
     assert rda.collect("@dm:empty --> @dm:addrow a = $a", params={"a": 5}).to_dict("records") == [{"a": 5}]
 
 
-@pytest.mark.parametrize("name", ["*", "^a.*$", "a b", "é.x"])
+@pytest.mark.parametrize("name", ["*", "a.*", "a b", "é.x"])
 def test_a_column_may_have_any_name(name):
     given = [{name: "x", "ab": 1}, {name: "x", "ab": 1}, {name: "y", "ab": 2}]
     steps = [

@@ -1,6 +1,7 @@
 """Parsing an expression, refusing all that is not in the language, and what its text alone says of its type."""
 
 import ast
+import threading
 import warnings
 from typing import NoReturn
 
@@ -15,6 +16,7 @@ _ALLOWED = (
     *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.List, ast.Tuple, ast.Dict, ast.Call),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.JoinedStr, ast.FormattedValue),
 )
+_PARSING = threading.Lock()  # neither the filter of warnings nor, in Python 3.11, the parser is safe across threads
 _FUNCTIONS = FUNCTIONS | TIME_FUNCTIONS
 
 
@@ -30,7 +32,7 @@ def parse(text: str) -> ast.expr:
     if len(source) > MAX_LENGTH or not masked.text.strip():
         refuse(f"An expression has from 1 to {MAX_LENGTH:,} characters.")
     try:
-        with warnings.catch_warnings(action="ignore"):  # '\d' is meant
+        with _PARSING, warnings.catch_warnings(action="ignore"):  # '\d' is meant
             tree = ast.parse(source, mode="eval").body
     except SyntaxError as error:
         refuse(f"The expression is not valid: {error.msg}.", error.lineno or 1, (error.offset or 2) - 1)

@@ -78,8 +78,8 @@ def write_times(times: pl.Series, to: str, timezone: str) -> pl.Series:
         return times.dt.to_string(ISO_8601)
     if to in _NANOSECONDS:
         assert isinstance(times.dtype, pl.Datetime)
-        nanoseconds = times.to_physical().cast(pl.Int128) * _NANOSECONDS[times.dtype.time_unit]
-        return (nanoseconds // _NANOSECONDS[to]).cast(pl.Int64, strict=False)
+        nanoseconds = pl.first().to_physical().cast(pl.Int128) * _NANOSECONDS[times.dtype.time_unit]
+        return times.to_frame().select((nanoseconds // _NANOSECONDS[to]).cast(pl.Int64, strict=False)).to_series()
     pattern = re.sub("%.", lambda directive: "%6f" if directive[0] == "%f" else directive[0], to)
     return times.dt.convert_time_zone(timezone).dt.to_string(pattern)
 
