@@ -85,6 +85,8 @@ def explained(url: str, doing: str) -> Iterator[None]:
             cause = str(
                 getattr(error.__cause__, "strerror", None) or getattr(error.__cause__, "message", "no such file")
             )
+        if found := re.search(r"([^:]+) \(os error", str(cause)):  # as Polars wraps it
+            cause = found[1].strip()
         cause = "the file is cut short" if isinstance(error, EOFError) else str(cause)
         raise FileError(f"{shown(url)}: cannot {doing}: {cause.replace(url, shown(url))}") from None
 

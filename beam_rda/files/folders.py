@@ -109,7 +109,7 @@ class Folder:
 
     def _part(self, folder: str, below: str, frame: pl.DataFrame, values: dict[str, Any]) -> Part:
         key = "-".join(f"{number:016x}" for number in first_key(frame)[:8] or (0,))
-        path = f"{below}part-{self.step.run_id}-{key}-{secrets.token_hex(3)}.{self.extension}"
+        path = f"{below}part-{self.step.run_id}-{self.step.number:04x}-{key}-{secrets.token_hex(3)}.{self.extension}"
         staged, frame = self._staged(folder, path), user_columns(frame)
         with publishing.staging(
             self.step, self.staging if is_local(folder) else staged, staged, f"{self.url}/"

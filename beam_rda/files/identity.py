@@ -3,11 +3,12 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from beam_rda.core.loads import Load
-from beam_rda.core.storage import File, is_local, shown
+from beam_rda.core.storage import File, is_local, is_web, shown
 from beam_rda.files.formats import text
+from beam_rda.files.listing import list_files
 
 ALL = 1 << 63
 """As an amount taken: the whole file, whatever its format."""
@@ -70,14 +71,15 @@ def taken(files: Sequence[File], loads: Sequence[Load], encoding: str) -> list[i
     covers = [
         [] if same or not by_head.keys() - {None} else covering(file) for file, same in zip(files, is_same, strict=True)
     ]
-    # A load whose own file still holds its content cannot also have moved: a file with the same bytes is a new one.
-    at_home = {load for each, found in zip(seen, covers, strict=True) for load, _ in found if load.url == each.url}
-    same_urls = {(each.url, each.size, each.modified) for each, same in zip(seen, is_same, strict=True) if same}
-    at_home |= {load for load in loads if (load.url, load.size, load.modified) in same_urls}
+
+    @cache
+    def has_moved(load: Load) -> bool:
+        """If a load's own file still holds its content, another file with the same bytes is a new one."""
+        homes = [] if is_web(load.url) else list_files(load.url, required=False)
+        return not any(found == load for home in homes if home.url == load.url for found, _ in covering(home))
+
     return [
-        ALL
-        if same
-        else max((amount for load, amount in found if load.url == each.url or load not in at_home), default=0)
+        ALL if same else max((amount for load, amount in found if load.url == each.url or has_moved(load)), default=0)
         for each, same, found in zip(seen, is_same, covers, strict=True)
     ]
 

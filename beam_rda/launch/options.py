@@ -33,7 +33,13 @@ def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
         options.view_as(DirectOptions).direct_num_workers = cores()
     options.view_as(TypeOptions).pipeline_type_check = False
     logging.getLogger(FnApiRunner.__module__).addFilter(_not_about_threads)
+    logging.getLogger("apache_beam.runners.common").addFilter(_not_an_error)
     return beam.Pipeline(FnApiRunner(), options)
+
+
+def _not_an_error(record: logging.LogRecord) -> bool:
+    """A worker's error is raised to the caller, and need not be logged too."""
+    return record.levelno < logging.ERROR
 
 
 def _not_about_threads(record: logging.LogRecord) -> bool:

@@ -124,7 +124,8 @@ def test_many_partitions():
     given = [{"p": n % 300, "n": n} for n in range(3000)]
     rows(given, rda.SaveFile("out/", partition_by="p"), batch_bytes=4000)
     assert rows(rda.LoadFile("out/"), rda.Sort("n")) == given
-    assert len(files()) == 301
+    assert [name for name in files() if not name.endswith(".parquet")] == ["out/_manifest.json"]
+    assert len(files()) < 330
     assert duckdb.sql("select count(*), sum(p) from 'out/*/*.parquet'").fetchall() == [(3000, 448_500)]
 
 

@@ -102,7 +102,7 @@ def test_everyday_expressions_need_no_python_rows(monkeypatch):
         (r"re_replace(s, '(a)', r'\1\1')", "aab"),
         ("to_datetime(n, unit='s').isoformat()", "1970-01-01T00:00:07+00:00"),
         ("(utcnow() - to_datetime('2024-06-14')).days + t.year", 2025),
-        ("t.replace(year=2000)", NOW.replace(2000)),
+        ("t.replace(year=2000).isoformat()", "2000-06-15T12:00:00+00:00"),
         ("n ** 30", 7**30),
         ("d['k'] + d.k", 2),
     ],

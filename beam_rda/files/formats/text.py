@@ -4,7 +4,7 @@ import codecs
 import importlib
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -33,8 +33,15 @@ def compression_of(url: str) -> str | None:
 
 @contextmanager
 def through(compression: str | None, file: BinaryIO, mode: str) -> Iterator[BinaryIO]:
-    with ExitStack() as stack:
-        yield stack.enter_context(importlib.import_module(compression).open(file, mode)) if compression else file
+    if compression is None:
+        yield file
+        return
+    module = importlib.import_module(compression)
+    settings = (
+        {"options": {module.CompressionParameter.checksum_flag: 1}} if (compression, mode) == (_ZSTD, "wb") else {}
+    )
+    with module.open(file, mode, **settings) as stream:
+        yield stream
 
 
 @contextmanager

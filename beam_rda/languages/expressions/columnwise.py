@@ -30,6 +30,7 @@ DTYPES: dict[type, pl.DataType] = {
     NoneType: pl.Null(),
 }
 _NUMBERS = (int, float, bool)
+_ARITHMETIC = {kind: operations.BINARY[kind] for kind in (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)}
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
@@ -153,30 +154,25 @@ class Compiler:
             self.doubts.append(~number.values.is_between(-EXACT_IN_FLOAT, EXACT_IN_FLOAT))
         return number.as_(float)
 
-    def _quotient(self, left: pl.Expr, right: pl.Expr) -> pl.Expr:
-        """Polars divides by a constant by multiplying with its inverse, which is not always the same."""
+    def _floats(self, operation: ast.operator, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+        """By NumPy. With a constant, Polars divides by multiplying with its inverse and skips adding zero."""
         sides = [self.series(Value(side, float)) for side in (left, right)]
         with np.errstate(all="ignore"):
-            quotient = pl.Series(sides[0].to_numpy() / sides[1].to_numpy())
-        return pl.when(sides[0].is_not_null() & sides[1].is_not_null()).then(quotient)
+            result = pl.Series(_ARITHMETIC[type(operation)](sides[0].to_numpy(), sides[1].to_numpy()))
+        return pl.when(sides[0].is_not_null() & sides[1].is_not_null()).then(result)
 
     def _binary(self, left: Value, operation: ast.operator, right: Value) -> Value:
         if left.kind is right.kind is str and isinstance(operation, ast.Add):
             return Value(left.values + right.values, str)
-        _need(left.kind in _NUMBERS and right.kind in _NUMBERS)
-        kind = float if float in (left.kind, right.kind) else int
-        if isinstance(operation, ast.Div | ast.FloorDiv | ast.Mod):
-            self.doubts.append(right.as_(kind) == 0)
-        if isinstance(operation, ast.Div):
-            return Value(self._quotient(self._exact(left), self._exact(right)), float)
-        apply = {ast.Mult: pl.Expr.mul, ast.Mod: pl.Expr.mod}.get(type(operation), operations.BINARY[type(operation)])
-        if isinstance(operation, ast.FloorDiv | ast.Mod):
-            _need(kind is int)
-            self.doubts.append(left.as_(int) == -(2**63))
-        else:
-            _need(isinstance(operation, ast.Add | ast.Sub | ast.Mult))
-            self.doubts += [apply(left.as_(float), right.as_(float)).abs() >= 2.0**62] * (kind is int)
-        return Value(apply(left.as_(kind), right.as_(kind)), kind)
+        _need(left.kind in _NUMBERS and right.kind in _NUMBERS and type(operation) in _ARITHMETIC)
+        if divides := isinstance(operation, ast.Div | ast.FloorDiv | ast.Mod):
+            self.doubts.append(right.as_(float) == 0)
+        if float in (left.kind, right.kind) or isinstance(operation, ast.Div):
+            return Value(self._floats(operation, self._exact(left), self._exact(right)), float)
+        apply = _ARITHMETIC[type(operation)]
+        size = left.as_(float) if divides else apply(left.as_(float), right.as_(float))
+        self.doubts.append(size.abs() >= 2.0**62)
+        return Value(apply(left.as_(int), right.as_(int)), int)
 
     def _compare(self, first: ast.expr, comparison: ast.cmpop, second: ast.expr) -> pl.Expr:
         left, negated = self.value(first), isinstance(comparison, ast.NotEq | ast.IsNot | ast.NotIn)
@@ -310,7 +306,7 @@ class Compiler:
             case "round", 2 if kind is float and 0 <= (digits := _constant(arguments[1], int)) <= 15:
                 scaled = values * 10.0**digits
                 self.doubts.append(((scaled - scaled.floor() - 0.5).abs() < 1e-4) | ~(scaled.abs() < 1e11))
-                return Value(self._quotient(scaled.round(), pl.lit(10.0**digits)), float)
+                return Value(self._floats(ast.Div(), scaled.round(), pl.lit(10.0**digits)), float)
             case "min" | "max", 2 if kind in (int, float, str):
                 other = self.kept(*self.value(arguments[1]))
                 _need(other.kind is kind)
