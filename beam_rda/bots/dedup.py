@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
 from apache_beam.transforms import userstate
 
@@ -21,6 +22,7 @@ from beam_rda.values.columns import HIDDEN, find, visible
 from beam_rda.values.digests import digest, shares, text_digest
 
 _KEY, _TIME, _BATCH, _ROW = (f"{HIDDEN}{name}" for name in ("key", "time", "batch", "row"))
+_RANK = f"{HIDDEN}rank"
 _STRETCH = 1 << 20
 """Batches whose places agree but for this many neighbours come back together, and so can share an output file."""
 _STATE_KEYS = 256
@@ -97,8 +99,12 @@ class Dedup(Bot, name="dm:dedup"):
 
     def _losers(self, numbered: tuple[int, Batch]) -> Iterator[tuple[int, Any]]:
         entries = numbered[1].frame
+        rough = entries.select(pl.col(_KEY).cast(pl.UInt64, wrap_numerical=True)).to_series()
+        sorted_keys = np.sort(rough.to_numpy())  # several times faster than hashing them all
+        repeated = sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
+        entries = entries.filter(rough.is_in(pl.Series(repeated).implode())).sort([name for name in entries.columns if name.startswith(_RANK)])
         if self.within:
-            entries = entries.filter(pl.col(_KEY).is_duplicated()).sort(_KEY, _TIME, maintain_order=True)
+            entries = entries.sort(_KEY, _TIME, maintain_order=True)
             losers = entries.filter(~self.emitted(entries, {}))
         else:
             losers = entries.filter(
@@ -138,9 +144,9 @@ class Dedup(Bot, name="dm:dedup"):
 
 def _entries(batch: Batch) -> Batch:
     frame = batch.frame.with_row_index(_ROW).with_columns(pl.lit(batch.place, pl.Int64).alias(_BATCH))
-    return Batch(
-        frame.select(_KEY, _BATCH, _ROW, *order_columns(frame), *{_TIME} & set(frame.columns)).drop_nulls(_KEY)
-    )
+    # Under other names, so that the shuffle does not sort all the entries: only the repeats need it.
+    order = (pl.col(name).alias(f"{_RANK}{at}") for at, name in enumerate(order_columns(frame)))
+    return Batch(frame.select(_KEY, _BATCH, _ROW, *order, *{_TIME} & set(frame.columns)).drop_nulls(_KEY))
 
 
 def _by_key(batch: Batch) -> Iterator[tuple[int, Batch]]:

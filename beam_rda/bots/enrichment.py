@@ -23,7 +23,7 @@ from beam_rda.values.networks import Network, Prefixes
 from beam_rda.values.text import text_of
 from beam_rda.values.types import covering_type
 
-JOIN_ABOVE_BATCHES = 8
+JOIN_ABOVE_BATCHES = 4
 """A dictionary larger than this many batches is shuffled and joined, and not sent to every worker."""
 
 _ENTRY, _ROW = f"{HIDDEN}entry", f"{HIDDEN}row"

@@ -22,7 +22,7 @@ from beam_rda.values.columns import HIDDEN
 from beam_rda.values.types import Findings, final_schema, merge_findings
 
 MAX_PARTITIONS = 4096
-_BATCHES_PER_PARTITION = 8
+_BATCHES_PER_PARTITION = 4
 
 
 class Parcel(NamedTuple):
@@ -199,9 +199,10 @@ def pieces(batch: Batch, numbers: pl.Series) -> Iterator[tuple[int, Batch]]:
     if batch.frame.is_empty() or numbers.min() == numbers.max():
         yield numbers[0] if batch.frame.height else 0, batch.but(place=None)
         return
-    parts = batch.frame.with_columns(numbers.alias(HIDDEN)).partition_by(HIDDEN, as_dict=True, include_key=False)
-    for at, ((number,), frame) in enumerate(parts.items()):
-        yield number, batch.but(frame, closing=batch.closing and at == 0, place=None)
+    # Each piece is gathered by itself: a slice would keep, and write, the text of the whole batch.
+    groups = numbers.to_frame("number").with_row_index().group_by("number", maintain_order=True).all()
+    for at, (number, rows) in enumerate(zip(groups["number"], groups["index"], strict=True)):
+        yield number, batch.but(batch.frame[rows], closing=batch.closing and at == 0, place=None)
 
 
 def size_of(batch: Batch) -> int:

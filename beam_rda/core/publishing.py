@@ -46,16 +46,12 @@ def staging(step: "Step", root: str, url: str, target: str) -> Iterator[BinaryIO
         try:
             with file:
                 yield file
-                _to_disk(url, file)
+                if is_local(url) and hasattr(os, "posix_fadvise"):  # start the write-back that `move` will wait for
+                    file.flush()
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         except BaseException:
             remove(url)
             raise
-
-
-def _to_disk(url: str, file: BinaryIO) -> None:
-    if is_local(url):
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def move(staged: str, url: str) -> None:
@@ -65,6 +61,11 @@ def move(staged: str, url: str) -> None:
         system.mv(locate(staged)[1], path)
         return
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(staged, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
     with suppress(FileNotFoundError):
         shutil.copymode(path, staged)
     Path(staged).replace(path)
@@ -79,9 +80,7 @@ def replace_file(url: str, content: bytes, run_id: str) -> None:
         staged = Path(staging_url(path, run_id))
         staged.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with staged.open("wb") as file:
-                file.write(content)
-                _to_disk(url, file)
+            staged.write_bytes(content)
             move(str(staged), url)
         finally:
             staged.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from beam_rda.core.batch import Batch
 from beam_rda.core.spill import Spill
 from beam_rda.core.storage import File, workspace_url
 
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 16 << 20
 
 
 class RdaOptions(PipelineOptions):

@@ -118,7 +118,7 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
     """The graph that reads these files. `start` holds one element."""
     step, options = bot.step, options._replace(batch_bytes=bot.step.batch_bytes)
     total = sum(reading.weight(file, options) for file in files)
-    size = min(max(total // (16 * (os.cpu_count() or 1)), options.batch_bytes), 32 * options.batch_bytes)
+    size = options.batch_bytes * min(total // (16 * (os.cpu_count() or 1) * options.batch_bytes) + 1, 16)
     tasks = reading.tasks(files, options, size) or [[]]
     if len(tasks) == 1 and total <= size:
         batches = bot.each("Read", start, lambda _: _batches(bot, options, ((0, 0), tasks[0])))

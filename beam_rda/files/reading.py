@@ -22,7 +22,7 @@ Survey = dict[str, tuple[cells.Spelling | None, pl.DataType]]
 
 _WHERE = {hidden.SOURCE: pl.String(), hidden.ARRIVAL: TIMESTAMP, f"{hidden.ORDER}0": pl.UInt64()}
 _EXPANSION = 8
-_KEPT_BATCHES = 8
+_KEPT_BATCHES = 4
 
 
 class Settled(NamedTuple):
@@ -43,7 +43,7 @@ def tasks(files: Sequence[File], options: Options, size: int) -> list[list[Split
     """Small files together, and each large one alone, still to be divided."""
     groups, room = list[list[Split]](), 0
     for index, file in enumerate(files):
-        heavy = weight(file, options) + options.batch_bytes // 2048
+        heavy = weight(file, options) + options.batch_bytes // 4096
         if heavy > room:
             groups.append([])
             room = size

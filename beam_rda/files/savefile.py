@@ -25,7 +25,7 @@ from beam_rda.files.single import SingleFile, resolved
 from beam_rda.values.columns import get
 from beam_rda.values.text import text_of
 
-_BATCHES_PER_PART = 4
+_BATCHES_PER_PART = 1
 
 
 class Sink(Bot):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +59,7 @@ class Launch:
             self.check()  # gives the same error its line, and finds the others
             raise
         try:
-            outcome = self.pipeline.run()
-            outcome.wait_until_finish()
+            outcome = self._outcome()
         except RdaError as error:
             error = self.run.failure or error
             error.args = (re.sub(r" \[while running '.*'\]$", "", str(error), flags=re.DOTALL),)
@@ -71,6 +71,21 @@ class Launch:
                 step = counts.setdefault(namespace.removeprefix(NAMESPACE), {})
                 step[name] = step.get(name, 0) + counter.result
         return Result({label: step for label, step in counts.items() if label[0].isdigit()})
+
+    def _outcome(self) -> Any:
+        """The runner waits for its threads before it lets an interrupt out, so it gets a thread of its own."""
+
+        def finish() -> Any:
+            outcome = self.pipeline.run()
+            outcome.wait_until_finish()
+            return outcome
+
+        pool = ThreadPoolExecutor(1)
+        future = pool.submit(finish)
+        pool.shutdown(wait=False)
+        while not wait([future], timeout=0.1).done:  # a signal that another thread took is noticed on waking
+            pass
+        return future.result()
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The final rows in order, window by window. There is at least one frame."""

@@ -35,16 +35,30 @@ def row_checksums(frame: pl.DataFrame, names: Iterable[str], secret: str | None)
 
 
 def encoded(frame: pl.DataFrame, names: Iterable[str]) -> pl.Series:
-    pieces: list[pl.Expr | pl.Series] = [pl.repeat(_VERSION, frame.height, eager=True)]
-    for name in sorted(set(names)):
-        kind, text = _spelt(get(frame, name))
-        label = pl.lit(f"{_FIELD}{_escaped(pl.Series([name]))[0] if not name.isprintable() else name}{_VALUE}{kind}")
-        pieces += [pl.when(text.is_not_null()).then(label) if text.has_nulls() else label, text]
-    return pl.select(pl.concat_str(pieces, ignore_nulls=True)).to_series()
+    fields = [(name, *_spelt(get(frame, name))) for name in sorted(set(names))]
+    plain = _joined(fields, frame.height)
+    # One count of the control characters in all the text shows whether anything needs an escape.
+    whole = plain.str.join("").to_arrow(compat_level=pl.CompatLevel.newest())[0].as_buffer()
+    if np.count_nonzero(np.frombuffer(whole, np.uint8) < 0x20) == 2 * sum(text.count() for _, _, text in fields):
+        return plain
+    return _joined(
+        [(_escaped(pl.Series([name]))[0], kind, _escaped(text)) for name, kind, text in fields], frame.height
+    )
+
+
+def _joined(fields: list[tuple[str, str, pl.Series]], height: int) -> pl.Series:
+    template, texts = _VERSION, [pl.repeat("", height, eager=True)]
+    for name, kind, text in fields:
+        label = f"{_FIELD}{name}{_VALUE}{kind}"
+        if text.has_nulls() or not set(label).isdisjoint("{}"):
+            label, text = "", (label + text).fill_null("")
+        template += f"{label}{{}}"
+        texts.append(text)
+    return pl.select(pl.format(f"{{}}{template}", *texts)).to_series()
 
 
 def _escaped(text: pl.Series) -> pl.Series:
-    return text.str.replace_all(_SPECIAL, f"{_ESCAPE}${{0}}") if text.str.contains(_SPECIAL).any() else text
+    return text.str.replace_all(_SPECIAL, f"{_ESCAPE}${{0}}")
 
 
 def _spelt(values: pl.Series) -> tuple[str, pl.Series]:
@@ -53,16 +67,14 @@ def _spelt(values: pl.Series) -> tuple[str, pl.Series]:
     if dtype.is_integer() or dtype == pl.Boolean:
         return "n" if dtype.is_integer() else "b", values.cast(pl.String)
     if not (dtype.is_numeric() or dtype.is_nested() or is_mixed(dtype)):
-        return "s", _escaped(text_of(values))
+        return "s", text_of(values)
     texts = values.to_frame().select(as_json(pl.first(), dtype)).to_series()
     is_plain = texts.str.contains(r"^-?(?:[1-9][0-9]*(?:\.[0-9]+)?|0\.[0-9]*[1-9][0-9]*)$")
     spelt = texts.to_frame().select(pl.lit("n") + without_zeros(pl.first())).to_series()
     others = texts.filter(~is_plain)
     if len(others):
         known = {text: _spelt_json(text) for text in others.unique()}
-        spelt.scatter(
-            (~is_plain).fill_null(False).arg_true(), _escaped(others.replace_strict(known, return_dtype=pl.String))
-        )
+        spelt.scatter((~is_plain).fill_null(False).arg_true(), others.replace_strict(known, return_dtype=pl.String))
     return "", spelt
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from beam_rda.values.repeats import once_each
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = rf"(?:{_OCTET}\.){{3}}{_OCTET}"
@@ -19,9 +21,7 @@ class Prefixes:
 
     def find(self, addresses: pl.Series) -> pl.Series:
         """For each text, the position of its network, or null."""
-        octets = pl.first().str.split_exact(".", 3).struct
-        number = pl.sum_horizontal(octets[at].cast(pl.UInt32, strict=False) * 256 ** (3 - at) for at in range(4))
-        numbers = addresses.to_frame().select(pl.when(pl.first().str.contains(f"^{IPV4}$")).then(number)).to_series()
+        numbers = once_each(addresses, _ipv4_numbers)
         owners = self._owners(4, numbers)
         if numbers.null_count() > addresses.null_count():
             others = addresses.filter(numbers.is_null()).drop_nulls().unique()
@@ -41,6 +41,12 @@ class Prefixes:
         starts, owners = self._ranges[version]
         places = starts.search_sorted(numbers.fill_null(0).cast(starts.dtype), side="right") - 1
         return owners.gather(places).set(numbers.is_null(), None)
+
+
+def _ipv4_numbers(texts: pl.Series) -> pl.Series:
+    octets = texts.set(~texts.str.contains(f"^{IPV4}$").fill_null(False), None).str.split_exact(".", 3).struct.unnest()
+    a, b, c, d = (octet.cast(pl.UInt32) for octet in octets)
+    return ((a * 256 + b) * 256 + c) * 256 + d
 
 
 def _parsed(text: str) -> tuple[int, int]:

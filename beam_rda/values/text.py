@@ -4,6 +4,7 @@ import json
 
 import polars as pl
 
+from beam_rda.values.repeats import once_each
 from beam_rda.values.types import is_mixed, struct_fields
 
 ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
@@ -84,7 +85,11 @@ def text_of(series: pl.Series) -> pl.Series:
     """`as_text` for a series."""
     if series.dtype == pl.String:
         return series
-    return series.to_frame().select(as_text(pl.first(), series.dtype).alias(series.name)).to_series()
+
+    def spelt(values: pl.Series) -> pl.Series:
+        return values.to_frame().select(as_text(pl.first(), series.dtype).alias(series.name)).to_series()
+
+    return once_each(series, spelt).alias(series.name) if series.dtype == pl.Datetime else spelt(series)
 
 
 def is_blank(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -14,9 +14,10 @@ from beam_rda.errors import ColumnError, FileError
 from beam_rda.files.formats.base import Format, Options, Split, numbered
 from beam_rda.files.formats.text import compression_of, content
 from beam_rda.values.frames import from_outside
-from beam_rda.values.types import EXACT_IN_FLOAT, WIDE_INT, Findings
+from beam_rda.values.types import EXACT_IN_FLOAT, WIDE_INT, Findings, is_mixed
 
-_BATCHES_AT_ONCE = 4
+_SAMPLE = 2048
+_BATCHES_AT_ONCE = 2
 """Columns are cheaper to work on than text, so a batch takes this many times the usual bytes."""
 
 
@@ -54,23 +55,26 @@ class Parquet(Format):
                 start += count
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
-        rest = iter(frames)
-        first, second = next(rest, pl.DataFrame(schema=schema)), next(rest, None)
+        rest = (frame for frame in frames if frame.height)
+        first = next(rest, pl.DataFrame(schema=schema))
         if not schema and first.height:
             raise ColumnError("Parquet cannot hold rows that have no columns.")
-        if second is None:
-            first.write_parquet(file)
-            return
-        writer = None
-        for frame in chain([first, second], rest):
-            table = frame.to_arrow()
-            writer = writer or pyarrow.parquet.ParquetWriter(
-                file, table.schema, compression="zstd", dictionary_pagesize_limit=1 << 17
-            )
-            if frame.height:
-                writer.write_table(table)
-        assert writer
-        writer.close()
+        # Building a dictionary that is then given up, and the bounds of text, would cost more than all the rest.
+        sample = first.gather_every(first.height // _SAMPLE + 1)
+        flat = [series for series in sample if not series.dtype.is_nested() and not is_mixed(series.dtype)]
+        repetitive = [series.name for series in flat if series.n_unique() * 2 <= len(series)]
+        bounded = [series.name for series in flat if series.dtype != pl.String]
+        table = first.to_arrow()
+        with pyarrow.parquet.ParquetWriter(
+            file,
+            table.schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=repetitive,
+            write_statistics=bounded,
+        ) as writer:
+            for each in chain([table], map(pl.DataFrame.to_arrow, rest)):
+                writer.write_table(each)
 
 
 @contextmanager

@@ -108,6 +108,8 @@ class Text:
 
     def read(self, size: int) -> bytes:
         data = self.head[self._at : self._at + size]
+        if data and self.stored_as_is and size > len(data):
+            data += self._stream.read(size - len(data))
         while not data and size:
             stored = self._stream.read(size)
             data = self._recoded(stored)
@@ -141,7 +143,8 @@ class Text:
         rest, final = b"", False
         while not final:
             wanted = max(size, len(rest))
-            more = self.read(wanted if end is None else max(0, min(wanted, end - self._at)))
+            # A short tail joins the block before it.
+            more = self.read(wanted if end is None or end - self._at > wanted * 1.25 else max(0, end - self._at))
             final = not more or (end is not None and self._at >= end)
             if not more and end is not None and self._at < end:
                 raise FileError(f"{shown(self.file.url)}: the file shrank while it was read.")

@@ -24,7 +24,7 @@ SECONDS_PER_ROW = 2.0
 
 _TYPES = {"": pl.String(), "int": pl.Int64(), "float": pl.Float64()}
 _WHY = "0"  # the groups' columns are "1", "2" and so on
-_WORTH_A_PROCESS = 1 << 20
+_WORTH_A_PROCESS = 2 << 20
 
 
 class Matcher:
@@ -118,18 +118,22 @@ def _groups(translation: Translation, rows: pl.Series, batched: bool) -> pl.Data
     if not all_plain:
         present = plain.arg_true()
         places = pl.concat([present.gather(places), (~plain & rows.is_not_null()).arg_true()])
-        nothing = groups.clear(len(rows)).with_columns(pl.lit(NO_TEXT).alias(_WHY))
-        groups = patched(nothing, present, groups)
+        groups = patched(groups.clear(len(rows)).with_columns(pl.lit(NO_TEXT).alias(_WHY)), present, groups)
+    if places.is_empty():
+        return groups
     return patched(groups, places, _one_by_one(translation.row, rows.gather(places), schema))
 
 
 def _as_lines(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl.DataFrame:
     if rows.is_empty():
         return pl.DataFrame(schema=schema)
-    lines = pl.concat([rows, pl.Series([""])]).str.join("\n").cast(pl.Binary).item()
-    arguments = regex, len(schema) - 1, QUICK_STEPS, lines
-    alone = threading.current_thread() is threading.main_thread() or len(lines) < _WORTH_A_PROCESS
-    table = engine.rewrite(*arguments) if alone else processes.call(engine.rewrite, *arguments)
+    joined, size = pl.concat([rows, pl.Series([""])]).str.join("\n"), int(rows.str.len_bytes().sum()) + len(rows)
+    arguments = regex, len(schema) - 1, QUICK_STEPS
+    if size < _WORTH_A_PROCESS or threading.current_thread() is threading.main_thread():
+        table = b"".join(engine.rewrite(*arguments, joined.cast(pl.Binary).item(), size))
+    else:
+        text = joined.to_arrow(compat_level=pl.CompatLevel.newest())[0].as_buffer()
+        table = processes.rewrite(*arguments, memoryview(text).cast("B"))
     return pl.read_csv(table, separator=engine.SEPARATOR.decode(), quote_char=None, schema=schema)
 
 
@@ -142,7 +146,7 @@ def _one_by_one(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl
             found = engine.search(regex, QUICK_STEPS, row) if len(row) <= SHORT_ROW else True
             if found is True:
                 steps = 1 << (10_000_000 + 50 * len(row)).bit_length()
-                found = processes.call(engine.search, regex, min(steps, 2**31), row, seconds=SECONDS_PER_ROW)
+                found = processes.search(regex, min(steps, 2**31), row, SECONDS_PER_ROW)
             if isinstance(found, tuple):
                 known[row] = (None, *(group.decode() if group else None for group in found[: len(blank)]))
             else:

@@ -11,7 +11,8 @@ from beam_rda.errors import TextError, suggest
 from beam_rda.languages.times import spellings
 from beam_rda.values import hidden
 from beam_rda.values.columns import get
-from beam_rda.values.text import ISO_8601, blank_of, text_of
+from beam_rda.values.repeats import distinct_values, once_each
+from beam_rda.values.text import blank_of, text_of
 from beam_rda.values.types import TIMESTAMP
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -75,24 +76,21 @@ def write_times(times: pl.Series, to: str, timezone: str) -> pl.Series:
     if to == "timestamp":
         return times
     if to == "datetimestr":
-        return times.dt.to_string(ISO_8601)
+        return text_of(times)
     if to in _NANOSECONDS:
         assert isinstance(times.dtype, pl.Datetime)
         nanoseconds = pl.first().to_physical().cast(pl.Int128) * _NANOSECONDS[times.dtype.time_unit]
         return times.to_frame().select((nanoseconds // _NANOSECONDS[to]).cast(pl.Int64, strict=False)).to_series()
     pattern = re.sub("%.", lambda directive: "%6f" if directive[0] == "%f" else directive[0], to)
-    return times.dt.convert_time_zone(timezone).dt.to_string(pattern)
+    return once_each(times, lambda some: some.dt.convert_time_zone(timezone).dt.to_string(pattern))
 
 
 def _read(values: pl.Series, how: str, timezone: str, reference: dt.datetime | pl.Series) -> pl.Series:
     if how in _NANOSECONDS:
         return _since_epoch(values, how)
     texts = text_of(values)
-    runs = texts.rle_id()  # neighbouring log lines mostly share their time
-    shared = len(texts) > 100 and runs[-1] < len(texts) // 2
-    distinct = texts.filter(runs.diff().fill_null(1) > 0) if shared else texts
+    distinct, places = distinct_values(texts)  # neighbouring log lines mostly share their time
     readings = spellings.by_pattern(distinct, how) if "%" in how else _by_look(distinct)
-    readings = readings[runs] if shared else readings
     clock, offset = pl.col("clock"), pl.col("offset")
 
     def instant(clock: pl.Expr) -> pl.Expr:
@@ -102,7 +100,9 @@ def _read(values: pl.Series, how: str, timezone: str, reference: dt.datetime | p
         )
 
     if not readings["yearless"].any():
-        return readings.select(instant(clock)).to_series()
+        instants = readings.select(instant(clock)).to_series()
+        return instants if places is None else instants.gather(places)
+    readings = readings if places is None else readings[places]
     limit = pl.lit(reference).cast(TIMESTAMP) + _DAY
     leap_day = (clock.dt.month() == 2) & (clock.dt.day() == 29)
     candidates = []
@@ -155,7 +155,9 @@ def _since_epoch(values: pl.Series, unit: str) -> pl.Series:
 
 def arrivals(frame: pl.DataFrame, now: dt.datetime) -> pl.Series | dt.datetime:
     """What a date without a year is placed by."""
-    return frame[hidden.ARRIVAL].fill_null(now) if hidden.ARRIVAL in frame.columns else now
+    if hidden.ARRIVAL not in frame.columns:
+        return now
+    return frame[hidden.ARRIVAL].fill_null(now) if frame[hidden.ARRIVAL].has_nulls() else frame[hidden.ARRIVAL]
 
 
 def timestamps(frame: pl.DataFrame, name: str, now: dt.datetime) -> tuple[pl.DataFrame, pl.Series]:

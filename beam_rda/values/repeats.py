@@ -1,0 +1,21 @@
+"""Doing costly work once for each distinct value of a column."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+_SAMPLE = 512
+
+
+def distinct_values(values: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """The distinct values and each row's place among them; or, if the first rows hardly repeat, the values alone."""
+    if len(values) <= _SAMPLE or values.head(_SAMPLE).n_unique() > _SAMPLE // 2:
+        return values, None
+    encoded = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    return pl.Series(values.name, encoded.dictionary), pl.Series(encoded.indices).cast(pl.UInt32)
+
+
+def once_each(values: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`work(values)`, for work that treats each value apart and gives null for null."""
+    distinct, places = distinct_values(values)
+    return work(values) if places is None else work(distinct).gather(places)
