@@ -67,8 +67,8 @@ class MissingExtraError(RdaError, ImportError):
     """A feature needs an optional dependency."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest known names or else lists them."""
+def suggest(name: str, known: Iterable[str], listing: bool = True) -> str:
+    """A sentence, with a space before it, that offers the nearest known names or else, with `listing`, lists all."""
     names = list(dict.fromkeys(known))
     wanted = name.casefold()
     folded = {known_name.casefold(): known_name for known_name in reversed(names)}
@@ -77,7 +77,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     )
     if near:
         return f" Did you mean {' or '.join(repr(folded[match]) for match in near)}?"
-    if not names:
+    if not names or not listing:
         return ""
     return f" Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
 

@@ -138,7 +138,8 @@ CASES: dict[str, Case] = {
     ),
     "dm:eval": Case(
         """@dm:eval kb = "bytes // 1024" & label = "host.upper() + ':' + ip.split('.')[-1] if status >= 500 else 'ok'" """,
-        "df['kb'] = df.bytes // 1024\ndf['label'] = (df.host.str.upper() + ':' + df.ip.str.split('.').str[-1]).where(df.status >= 500, 'ok')",
+        "df['kb'] = df.bytes // 1024\ndf['label'] = (df.host.str.upper() + ':' + "
+        "df.ip.str.split('.').str[-1]).where(df.status >= 500, 'ok')",
         _add("bytes // 1024 AS kb", "if(status >= 500, upper(host) || ':' || split_part(ip, '.', -1), 'ok') AS label"),
     ),
     "dm:map": Case(
@@ -182,7 +183,8 @@ CASES: dict[str, Case] = {
         "df = df.head(1000)[['ip', 'host']].T.rename(columns=str).reset_index(names='column')",
     ),
     "dm:grok": Case(
-        "@dm:grok column = message & pattern = 'verb=%{WORD:verb} path=%{NOTSPACE:path} took=%{NOTSPACE:took}' & action = fail",
+        "@dm:grok column = message & pattern = 'verb=%{WORD:verb} path=%{NOTSPACE:path} "
+        "took=%{NOTSPACE:took}' & action = fail",
         f"df = df.join(df.message.str.extract({_PAIRS!r}))",
         _PAIRS_SQL,
     ),
@@ -210,7 +212,8 @@ df['site'] = pd.Categorical.from_codes(found, [site for _, site in sites])""",
     ),
     "dm:enrich-using-rule-dict": Case(
         "@dm:enrich-using-rule-dict dict = '$data/rules.csv'",
-        "found = np.select([(df.status == s) & (df.host == h) & (df.bytes > b) for s, h, b in RULES], range(len(RULES)), -1)\n"
+        "found = np.select([(df.status == s) & (df.host == h) & (df.bytes > b) for s, h, b in "
+        "RULES], range(len(RULES)), -1)\n"
         "df['level'] = pd.Series(found).where(found >= 0)",
         _add(
             "CASE "
@@ -223,7 +226,8 @@ df['site'] = pd.Categorical.from_codes(found, [site for _, site in sites])""",
     "geomap:lookup": Case(
         "@geomap:lookup ipaddress_column = ip & city_db = '$city_db' --> @dm:selectcolumns exclude = 'geo_(?!city)'",
         "reader = __import__('maxminddb').open_database(os.environ['RDA_CITY_DB'])\n"
-        "df['geo_city_name'] = df.ip.map({ip: (reader.get(ip) or {}).get('city', {}).get('names', {}).get('en') for ip in df.ip.unique()}).astype('str')",
+        "df['geo_city_name'] = df.ip.map({ip: "
+        "(reader.get(ip) or {}).get('city', {}).get('names', {}).get('en') for ip in df.ip.unique()}).astype('str')",
     ),
     "dm:add-checksum": Case("@dm:add-checksum", _CHECKSUMS, _add(f"{_SHA} AS rda_row_checksum")),
     "dm:verify-checksum": Case(
@@ -233,7 +237,9 @@ df['site'] = pd.Categorical.from_codes(found, [site for _, site in sites])""",
     "dm:check-columns": Case("@dm:check-columns must_contain = host", "assert 'host' in df"),
     "dm:validate-data": Case(
         "@dm:validate-data schema = '$data/schema.json'",
-        "valid = __import__('jsonschema_rs').validator_for(json.load(open(f'{data}/schema.json'))).is_valid\nassert all(map(valid, df.fillna({'user': ''}).to_dict('records')))",
+        "valid = "
+        "__import__('jsonschema_rs').validator_for(json.load(open(f'{data}/schema.json'))).is_valid\n"
+        "assert all(map(valid, df.fillna({'user': ''}).to_dict('records')))",
     ),
     "dm:check-integrity": Case(
         "@dm:check-integrity dict = '$data/limits.csv'",

@@ -1,4 +1,5 @@
-"""One bot's case in pandas or DuckDB, from Parquet to Parquet: `python -m benchmarks.bot_peers PEER BOT INPUT OUTPUT DATA`."""
+"""One bot's case in pandas or DuckDB, from Parquet to Parquet: `python -m benchmarks.bot_peers PEER BOT INPUT
+OUTPUT DATA`."""
 
 import sys
 

@@ -16,7 +16,10 @@ from benchmarks import inputs
 from benchmarks.measuring import agree
 
 LINES, BATCH = 1_000_000, 50_000
-CUSTOM = r"%{TIMESTAMP_ISO8601:time} %{LOGLEVEL:level} \[%{WORD:part}\] order=%{INT:order} client=%{IP:client} took %{NUMBER:ms}ms"
+CUSTOM = (
+    r"%{TIMESTAMP_ISO8601:time} %{LOGLEVEL:level} \[%{WORD:part}\] order=%{INT:order} client=%{IP:client} "
+    r"took %{NUMBER:ms}ms"
+)
 
 
 def for_re(pattern: str) -> re.Pattern[str]:
@@ -43,7 +46,7 @@ def compare(title: str, pattern: str, lines: pl.Series) -> None:
     print(f"{title}: re {plain:,.0f} lines/s")
     for threads in sorted({1, cores()}):
         with ThreadPoolExecutor(threads) as pool:
-            rate, results = timed(lambda: list(pool.map(matcher.match, batches)))  # noqa: B023
+            rate, results = timed(lambda: list(pool.map(matcher.match, batches)))
         agree(pl.concat(captures for captures, _ in results).rows(), expected)
         print(f"  beam_rda, {threads} threads: {rate:,.0f} lines/s, {rate / plain:.1f} times re", flush=True)
 

@@ -25,13 +25,17 @@ def _enriched(parsed: str, number: str) -> str:
     meaning = " ".join(f"WHEN response = {code} THEN '{text}'" for code, text in statuses)
     site = " ".join(f"WHEN n BETWEEN {int(net[0])} AND {int(net[-1])} THEN '{name}'" for net, name in networks)
     distinct = f"SELECT *, {number} AS n FROM (SELECT DISTINCT * FROM ({parsed}))"
-    return f"SELECT {_MASKED} AS masked, {_PLAIN}, CASE {meaning} END AS meaning, CASE {site} END AS site FROM ({distinct})"
+    return (
+        f"SELECT {_MASKED} AS masked, {_PLAIN}, CASE {meaning} END AS meaning, CASE {site} END AS site "
+        f"FROM ({distinct})"
+    )
 
 
 def _with_checksum(enriched: str, sha256: str, time: str) -> str:
     texts = {name: f'"{name}"' for name in [*NAMES, "meaning", "site"]} | {"clientip": "masked", "timestamp": time}
     fields = (
-        f"coalesce('\x1e{name}\x1f{'n' if name in ('response', 'bytes') else 's'}' || CAST({texts[name]} AS Nullable(String)), '')"
+        f"coalesce('\x1e{name}\x1f{'n' if name in ('response', 'bytes') else 's'}' || "
+        f"CAST({texts[name]} AS Nullable(String)), '')"
         for name in sorted(texts)
     )
     digest = sha256.format(f"concat('rda1', {', '.join(fields)})")
@@ -41,7 +45,10 @@ def _with_checksum(enriched: str, sha256: str, time: str) -> str:
 def with_duckdb(job: str, source: str, target: str) -> None:
     import duckdb
 
-    lines = f"read_csv('{source}', columns={{'raw': 'VARCHAR'}}, delim='\x01', quote='', escape='', header=false, auto_detect=false)"
+    lines = (
+        f"read_csv('{source}', columns={{'raw': 'VARCHAR'}}, delim='\x01', quote='', escape='', "
+        "header=false, auto_detect=false)"
+    )
     groups = f"SELECT unnest(regexp_extract(raw, '{REGEX}', {NAMES})) FROM {lines}"
     parsed = f"""SELECT * REPLACE (strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z') AS timestamp, response::BIGINT AS response,
         TRY_CAST(bytes AS BIGINT) AS bytes) FROM ({groups}) WHERE verb NOT IN ('', 'HEAD')"""
@@ -75,7 +82,10 @@ def with_chdb(job: str, source: str, target: str) -> None:
     groups = (
         f"SELECT extractGroups(line, '{REGEX.replace(chr(92), chr(92) * 2)}') AS g FROM file('{source}', LineAsString)"
     )
-    parsed = f"SELECT {', '.join(f'{value} AS {name}' for name, value in values.items())} FROM ({groups}) WHERE g[3] NOT IN ('', 'HEAD')"
+    parsed = (
+        f"SELECT {', '.join(f'{value} AS {name}' for name, value in values.items())} FROM ({groups}) "
+        "WHERE g[3] NOT IN ('', 'HEAD')"
+    )
     query = f"SELECT masked AS clientip, {_PLAIN} FROM (SELECT {_MASKED} AS masked, {_PLAIN} FROM ({parsed}))"
     if job == "main":
         time = "formatDateTime(timestamp, '%Y-%m-%dT%H:%i:%SZ')"

@@ -33,7 +33,10 @@ def _keys(frame: pl.DataFrame, count: int) -> list[pl.Expr]:
 
 
 class Hist(WholeBot, name="dm:hist"):
-    """Count rows by time, with a row for each empty bin too. Bins start at midnight UTC of the first day, or at the window's start."""
+    """Count rows by time, with a row for each empty bin too.
+
+    Bins start at midnight UTC of the first day, or at the window's start.
+    """
 
     example = "@dm:hist  timestamp = 'time' & interval = '5m'"
 
@@ -89,7 +92,8 @@ class Hist(WholeBot, name="dm:hist"):
         first, last = pl.col(f"{HIDDEN}first"), pl.col(f"{HIDDEN}last")
         if (total := spans.select(((last - first) // width + 1).sum()).item()) > MAX_BINS:
             raise LimitError(
-                f"The histogram would have {total:,} bins, and the limit is {MAX_BINS:,}. Widen the interval, or filter the times."
+                f"The histogram would have {total:,} bins, and the limit is {MAX_BINS:,}. "
+                "Widen the interval, or filter the times."
             )
         bins = spans.drop(_COUNT).with_columns(pl.int_ranges(first, last + 1, width).alias(_TIME)).explode(_TIME)
         counted = bins.join(
@@ -115,7 +119,10 @@ class HistGroupby(Hist, name="dm:hist-groupby"):
 
 
 class GroupBy(Bot, name="dm:groupby"):
-    """One row for each key, in the keys' order, with every other column aggregated under its own name. Nulls are skipped."""
+    """One row for each key, in the keys' order, with every other column aggregated under its own name.
+
+    Nulls are skipped.
+    """
 
     example = "*dm:filter  * GET host, bytes\n--> @dm:groupby  columns = 'host' & agg = 'sum'"
 

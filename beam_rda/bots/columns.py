@@ -127,7 +127,7 @@ class DropNullColumns(TwoPassBot, name="dm:drop-null-columns"):
         filled = {
             series.name: int((~blank_of(series)).sum()) if self.empty_is_null else series.count() for series in columns
         }
-        return Counter({None: frame.height, **filled})
+        return Counter(dict([(None, frame.height), *filled.items()]))
 
     def merge(self, partials: list[Counter[str | None]]) -> Counter[str | None]:
         return sum(partials, Counter())

@@ -68,7 +68,10 @@ class Map(ValueBot, name="dm:map"):
     """Several only for `join`."""
     to: Column | None = None
     func: Annotated[Function, lower] | None = None
-    """`time_now` and `datetime` (from date text) give epoch milliseconds. `match` gives its first group, or the whole match."""
+    """`time_now` and `datetime` (from date text) give epoch milliseconds.
+
+    `match` gives its first group, or the whole match.
+    """
     value: Constant = None
     """For `fixed` and `when_null`."""
     sep: Text | None = None

@@ -15,7 +15,10 @@ from beam_rda.values.text import blank_of, text_of
 
 
 class ToType(ValueBot, name="dm:to-type"):
-    """Convert columns. Null stays null, and empty text becomes null. A value that does not convert exactly is a row error."""
+    """Convert columns.
+
+    Null stays null, and empty text becomes null. A value that does not convert exactly is a row error.
+    """
 
     example = "@dm:to-type  columns = 'status' & type = 'str'"
 
@@ -33,7 +36,10 @@ def _moment(value: Any) -> dt.datetime:
 
 
 class ChangeTimeFormat(ValueBot, name="dm:change-time-format"):
-    """Convert times. A format is `s`, `ms`, `us`, `ns`, `datetimestr`, `timestamp` (the native type) or a strftime pattern."""
+    """Convert times.
+
+    A format is `s`, `ms`, `us`, `ns`, `datetimestr`, `timestamp` (the native type) or a strftime pattern.
+    """
 
     example = "@dm:change-time-format  columns = 'time' & from_format = 'datetimestr' & to_format = 'ms'"
 
@@ -46,7 +52,10 @@ class ChangeTimeFormat(ValueBot, name="dm:change-time-format"):
     to_timezone: Timezone = "UTC"
     """The zone that a strftime pattern shows."""
     reference_time: Annotated[dt.datetime, PlainValidator(_moment)] | None = None
-    """A date without a year falls at most a day after this. By default, when its file was last changed, or the row arrived."""
+    """A date without a year falls at most a day after this.
+
+    By default, when its file was last changed, or the row arrived.
+    """
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         for name in self.columns:

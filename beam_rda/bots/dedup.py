@@ -102,7 +102,9 @@ class Dedup(Bot, name="dm:dedup"):
         rough = entries.select(pl.col(_KEY).cast(pl.UInt64, wrap_numerical=True)).to_series()
         sorted_keys = np.sort(rough.to_numpy())  # several times faster than hashing them all
         repeated = sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
-        entries = entries.filter(rough.is_in(pl.Series(repeated).implode())).sort([name for name in entries.columns if name.startswith(_RANK)])
+        entries = entries.filter(rough.is_in(pl.Series(repeated).implode())).sort(
+            [name for name in entries.columns if name.startswith(_RANK)]
+        )
         if self.within:
             entries = entries.sort(_KEY, _TIME, maintain_order=True)
             losers = entries.filter(~self.emitted(entries, {}))
@@ -154,7 +156,10 @@ def _by_key(batch: Batch) -> Iterator[tuple[int, Batch]]:
 
 
 class _Remember(beam.DoFn):
-    """On a stream, each share of the keys has a table of when they were last emitted. A key is forgotten after two periods."""
+    """On a stream, each share of the keys has a table of when they were last emitted.
+
+    A key is forgotten after two periods.
+    """
 
     LAST = userstate.ReadModifyWriteStateSpec("last", BatchCoder())
 

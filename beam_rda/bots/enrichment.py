@@ -39,7 +39,10 @@ def _wanted(
 
 
 class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
-    """Add columns from the dictionary's row that has the same key. The number 42 matches the text 42; a null matches nothing."""
+    """Add columns from the dictionary's row that has the same key.
+
+    The number 42 matches the text 42; a null matches nothing.
+    """
 
     example = "@dm:enrich  dict = 'hosts.csv' & src_key_cols = 'host' & dict_key_cols = 'host' & enrich_cols = 'team'"
 
@@ -134,11 +137,11 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
         table = merged(parcel.open(self.step) for is_dictionary, parcel in pair[1] if is_dictionary).frame
         self.matched: list[pl.Series] = []
         for parcel in (parcel for is_dictionary, parcel in pair[1] if not is_dictionary):
-            for output in self.process(parcel, table):
-                last = output if isinstance(output, Batch) else last  # noqa: F821
-                yield self._widened(output, table) if isinstance(output, Batch) and self.how_type == "outer" else output
+            batch, *rejects = self.process(parcel, table)
+            batch = self._widened(batch, table) if self.how_type == "outer" else batch
+            yield from (batch, *rejects)
         if self.how_type == "outer":
-            yield self._unmatched(self._widened(last, table), table)
+            yield self._unmatched(batch, table)
 
     def _widened(self, batch: Batch, table: pl.DataFrame) -> Batch:
         """The key columns must also be able to hold the dictionary's keys."""
@@ -168,7 +171,10 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
 
 
 class EnrichUsingIpCidr(DictionaryBot, ValueBot, name="dm:enrich-using-ip-cidr"):
-    """Add columns from the dictionary's longest prefix that holds the row's IPv4 or IPv6 address. Other text is a miss."""
+    """Add columns from the dictionary's longest prefix that holds the row's IPv4 or IPv6 address.
+
+    Other text is a miss.
+    """
 
     example = "@dm:enrich-using-ip-cidr  dict = 'sites.csv' & src_ip_col = 'ip' & enrich_cols = 'site'"
 

@@ -145,7 +145,10 @@ class Extract(ValueBot, name="dm:extract"):
 
 
 class ParseKv(ValueBot, name="dm:parse-kv"):
-    """Add a text column for each `key=value` pair. A value in quotes may hold separators. Of a repeated key, the last counts."""
+    """Add a text column for each `key=value` pair.
+
+    A value in quotes may hold separators. Of a repeated key, the last counts.
+    """
 
     example = "@dm:parse-kv  column = 'labels'"
 

@@ -54,7 +54,8 @@ class TimeFilter(Filter, name="dm:time-filter"):
 
 
 class FilterUsingDict(DictionaryBot, name="dm:filter-using-dict"):
-    """Keep or drop the rows whose key is in a dictionary or, without key columns, that match any CFXQL in its `rule` column."""
+    """Keep or drop the rows whose key is in a dictionary or, without key columns, that match any CFXQL in its
+    `rule` column."""
 
     prefixes = "@#"
     example = "@dm:filter-using-dict  dict = 'hosts.csv' & src_key_cols = 'host' & action = 'exclude'"

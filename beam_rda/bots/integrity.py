@@ -51,12 +51,18 @@ class CheckColumns(RowBot, name="dm:check-columns"):
 
 
 class ValidateData(CheckBot, name="dm:validate-data"):
-    """Test each row, as a JSON object, against a JSON Schema. A null counts as absent unless its property's schema names null."""
+    """Test each row, as a JSON object, against a JSON Schema.
+
+    A null counts as absent unless its property's schema names null.
+    """
 
     example = "@dm:validate-data  schema = 'event.schema.json' & action = 'tag'"
 
     schema: Any
-    """The name of a file in the workspace's `schemas` folder, without `.json`; a path; or a URL. In Python, also the schema itself."""
+    """The name of a file in the workspace's `schemas` folder, without `.json`; a path; or a URL.
+
+    In Python, also the schema itself.
+    """
     allow_network: bool = False
     """Let a `$ref` be fetched from a URL."""
 

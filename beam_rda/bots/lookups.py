@@ -136,7 +136,10 @@ _PATHS = [[int(key) if key.isdigit() else key for key in path.split(".")] for pa
 class Lookup(ValueBot, name="geomap:lookup"):
     """Add 22 `geo_` columns from MaxMind databases. `geo_status` is `found`, `not-found`, `private` or `invalid`."""
 
-    example = "@geomap:lookup  ipaddress_column = 'ip' & city_db = '$city_db'\n--> *dm:filter  * GET ip, geo_status, geo_city_name"
+    example = (
+        "@geomap:lookup  ipaddress_column = 'ip' & city_db = '$city_db'\n"
+        "--> *dm:filter  * GET ip, geo_status, geo_city_name"
+    )
 
     ipaddress_column: Column
     city_db: Text | None = None
@@ -164,7 +167,7 @@ class Lookup(ValueBot, name="geomap:lookup"):
 
         @lru_cache(_CACHED_ANSWERS)
         def of_network(network: Any) -> tuple[Any, ...]:
-            record = {"country": {}, "traits": {}}
+            record: dict[str, Any] = {"country": {}, "traits": {}}
             for found, length in reversed([_get(database, network.network_address) for database in self._databases]):
                 record |= {**found, "network": str(network.supernet(new_prefix=length))} if found else {}
             if "network" not in record:

@@ -55,7 +55,9 @@ class Hiding(ValueBot):
         lost = pl.repeat(False, len(text), eager=True)
         for plain, cover, kinds in secrets:
             present = (plain != "").fill_null(False)
-            lost |= present & ~text.str.contains(plain, literal=True).fill_null(True)
+            lost |= present & ~pl.select(pl.lit(text).str.contains(pl.lit(plain), literal=True)).to_series().fill_null(
+                True
+            )
             text = privacy.replaced(text, plain, cover).zip_with(present, text)
             if kinds and plain.has_nulls():  # a line that did not parse still holds its addresses
                 text = privacy.redacted(text.set(present, None), kinds, "*").zip_with(plain.is_null(), text)
@@ -110,7 +112,7 @@ class Redact(ValueBot, name="dm:redact"):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         kinds = self.kinds if self.kinds is not None else [] if self.expr else list(privacy.KINDS)
         for name in self.columns:
-            text, spans = text_of(get(frame, name)), {}
+            text, spans = text_of(get(frame, name)), None
             if self.expr:
                 spans, failed = regex.compiled(self.expr).spans(text)
                 frame = hidden.flag(frame, failed, name, regex.TOO_HARD)

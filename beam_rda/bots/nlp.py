@@ -111,7 +111,10 @@ def _encoded(tokenizer: Any, texts: list[str]) -> Any:
 class ExtractNamedEntities(ModelBot, name="nlp:extract-named-entities"):
     """Add `named_entities`, and `ner_<label>` for each label, as the distinct entities joined by commas."""
 
-    example = "@nlp:extract-named-entities  description_col = 'note' & extract_ner_labels = 'PERSON,LOC'\n--> *dm:filter  * GET note, ner_person, ner_loc"
+    example = (
+        "@nlp:extract-named-entities  description_col = 'note' & extract_ner_labels = 'PERSON,LOC'\n"
+        "--> *dm:filter  * GET note, ner_person, ner_loc"
+    )
 
     model: Text = "dslim/bert-base-NER"
     """The name or folder of a token classification model."""

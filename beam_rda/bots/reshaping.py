@@ -57,7 +57,10 @@ class Explode(ValueBot, name="dm:explode"):
 
 
 class ExplodeJson(ValueBot, name="dm:explode-json"):
-    """A JSON list gives a row for each item, and an object's keys become columns. Text that is not JSON is a row error."""
+    """A JSON list gives a row for each item, and an object's keys become columns.
+
+    Text that is not JSON is a row error.
+    """
 
     multiplies = True
     types_vary = True
@@ -96,7 +99,7 @@ class ExplodeJson(ValueBot, name="dm:explode-json"):
         )
 
     def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
-        return derived(before, {name: [self.column] for name in vars(self).pop("_added")})
+        return derived(before, {name: [self.column] for name in self.__dict__.pop("_added")})
 
 
 class Implode(KeyedBot, name="dm:implode"):
@@ -147,9 +150,15 @@ class Implode(KeyedBot, name="dm:implode"):
 
 
 class Transpose(WholeBot, name="dm:transpose"):
-    """Turn columns into rows, with their names in `column`. The input may have up to 10,000 rows and ten million cells."""
+    """Turn columns into rows, with their names in `column`.
 
-    example = "@dm:dedup  columns = 'host'\n--> *dm:filter  * GET host, status, bytes\n--> @dm:transpose  header_column = 'host'"
+    The input may have up to 10,000 rows and ten million cells.
+    """
+
+    example = (
+        "@dm:dedup  columns = 'host'\n--> *dm:filter  * GET host, status, bytes\n"
+        "--> @dm:transpose  header_column = 'host'"
+    )
 
     header_column: Column | None = None
     """Its values name the new columns, which are otherwise numbered from 0."""
@@ -177,7 +186,8 @@ class Transpose(WholeBot, name="dm:transpose"):
         )
         if len({"column", None, *headers}) < len(headers) + 2 or any(map(is_reserved, headers)):
             raise ColumnError(
-                f"The values of {self.header_column!r} must differ from each other and from 'column', and none may be null."
+                f"The values of {self.header_column!r} must differ from each other and from 'column', "
+                "and none may be null."
             )
         rows = zip(*(to_python(merged[name]) for name in names), strict=True) if names else [()] * merged.height
         return pl.DataFrame([pl.Series("column", names, pl.String), *map(from_python, headers, rows)])

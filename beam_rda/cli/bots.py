@@ -13,19 +13,16 @@ def bots(name: Annotated[str | None, typer.Argument(help="Such as dm:mask, or ma
 
     if name is None:
         for bot in sorted(registry.every(), key=lambda bot: bot.text_name):
-            print(
-                f"{catalogue.title(bot):30}{textwrap.shorten(catalogue.description(bot).partition('. ')[0].rstrip('.'), 88, placeholder='…')}"
-            )
+            gist = catalogue.description(bot).partition(". ")[0].rstrip(".")
+            print(f"{catalogue.title(bot):30}{textwrap.shorten(gist, 88, placeholder='…')}")
         return
     bot = registry.find(name)
     print(
-        f"{catalogue.title(bot)}, in Python beam_rda.{bot.__name__}\n\n{textwrap.fill(catalogue.description(bot), 100)}\n"
+        f"{catalogue.title(bot)}, in Python beam_rda.{bot.__name__}\n\n"
+        f"{textwrap.fill(catalogue.description(bot), 100)}\n"
     )
     for parameter in catalogue.parameters(bot):
-        default = (
-            f"({parameter.default if parameter.default == 'required' else f'default {parameter.default}'}) "
-            * bool(parameter.default)
-        )
+        default = {"": "", "required": "(required) "}.get(parameter.default, f"(default {parameter.default}) ")
         print(
             textwrap.fill(
                 f"{parameter.name:24}{default}{parameter.text}".replace("`", ""),

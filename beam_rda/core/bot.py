@@ -71,7 +71,7 @@ class Bot(beam.PTransform):
         values, problems = self.read(dict(zip(self.declared, arguments, strict=False)) | given)
         if problems:
             raise problems[0]
-        vars(self).update(values)
+        self.__dict__.update(values)
         self._diverts = False
         self.check()
 

@@ -39,7 +39,7 @@ class Manifest:
         stored = read_stored(f"{folder}/{NAME}", VERSION)
         if stored is None:
             return None
-        lists = {
+        lists: dict[str, Any] = {
             "parts": [Part(**part) for part in stored["parts"]],
             "loads": [Load(**load) for load in stored["loads"]],
         }

@@ -20,7 +20,6 @@ def find(name: str) -> Any:
     plain = name.lstrip("@*#").lower().replace("_", "-").removesuffix("-multi-proc")
     found = [bot for known, bot in _BOTS.items() if plain in (known, known.partition(":")[2])]
     if not found:
-        raise RdaError(
-            f"There is no bot {name!r}.{suggest(plain if ':' in plain else f'dm:{plain}', _BOTS).partition(' Choose')[0]}"
-        )
+        advice = suggest(plain if ":" in plain else f"dm:{plain}", _BOTS, listing=False)
+        raise RdaError(f"There is no bot {name!r}.{advice}")
     return found[0]

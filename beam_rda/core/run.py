@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from beam_rda.core.batch import Batch
 from beam_rda.core.spill import Spill
 from beam_rda.core.storage import File, workspace_url
+from beam_rda.errors import RdaError
 
 BATCH_BYTES = 16 << 20
 
@@ -54,7 +55,7 @@ class Rows:
 
 
 class Run:
-    _here: "weakref.WeakValueDictionary[str, Run]" = weakref.WeakValueDictionary()
+    _here: ClassVar["weakref.WeakValueDictionary[str, Run]"] = weakref.WeakValueDictionary()
 
     def __init__(self, pipeline: beam.Pipeline) -> None:
         ours = pipeline.options.view_as(RdaOptions)
@@ -74,7 +75,7 @@ class Run:
         """For each place that sinks write to, their modes and their `published` collections."""
         self.loose_ends: list[Any] = []
         """Collections that no later step reads, which must succeed all the same."""
-        self.failure: BaseException | None = None
+        self.failure: RdaError | None = None
         self.rows_read = 0
         self.results: list[Any] = []
         """The tables that a launcher shows or returns once the run is over."""

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsInt
 
 import polars as pl
 from apache_beam.metrics import Metrics
@@ -39,7 +39,7 @@ class Step:
     def local_run(self) -> Run | None:
         return Run.here(self.run_id)
 
-    def count(self, **amounts: int | float) -> None:
+    def count(self, **amounts: SupportsInt) -> None:
         for name, amount in amounts.items():
             if amount:
                 Metrics.counter(NAMESPACE + self.label, name.rstrip("_")).inc(int(amount))

@@ -45,7 +45,10 @@ def pieces_of(name: str, run: Run) -> Pieces:
 def advice(name: str, run: Run) -> str:
     if not NAME.fullmatch(name):
         return ""
-    return f" There is no dataset {name!r} in {run.workspace}.{suggest(name, [*run.datasets, *stored_names(run.workspace)])}"
+    return (
+        f" There is no dataset {name!r} in "
+        f"{run.workspace}.{suggest(name, [*run.datasets, *stored_names(run.workspace)])}"
+    )
 
 
 class _Files(Bot):
@@ -54,7 +57,7 @@ class _Files(Bot):
     files: Any
 
     def build(self, rows: Rows) -> Rows:
-        return read(self, rows.batches, vars(self).pop("files"), Options())
+        return read(self, rows.batches, self.__dict__.pop("files"), Options())
 
 
 class Stack(Bot):
@@ -65,13 +68,13 @@ class Stack(Bot):
     datasets: Any
 
     def build(self, rows: Rows) -> Rows:
-        return stacked(self, rows, [piece for pieces in vars(self).pop("datasets") for piece in pieces])
+        return stacked(self, rows, [piece for pieces in self.__dict__.pop("datasets") for piece in pieces])
 
 
 def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) -> Rows:
     """`given` are the step's own input, which comes first."""
     step, pipeline = bot.step, start.batches.pipeline
-    if given is None and len(pieces) <= 1 and not any(isinstance(piece, Rows) for piece in pieces):
+    if given is None and not any(isinstance(piece, Rows) for piece in pieces):
         return read(
             bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options()
         )
@@ -130,7 +133,7 @@ class Save(Sink, RowBot, name="dm:save"):
         return self.bound.flag(frame) if self.bound else frame
 
     def build(self, rows: Rows) -> Rows:
-        run, before = Run.of(rows.batches.pipeline), vars(self).pop("before")
+        run, before = Run.of(rows.batches.pipeline), self.__dict__.pop("before")
         append = rows.incremental or not rows.bounded if self.append is None else self.append
         rows = fresh = RowBot.build(self, rows)
         if not self.name.startswith("temp-"):
@@ -155,7 +158,10 @@ class Recall(Bot, name="dm:recall"):
     """Replace the rows with a dataset."""
 
     is_source = True
-    example = "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'missing'\n--> @dm:empty\n--> @dm:recall  name = 'missing'"
+    example = (
+        "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'missing'\n--> @dm:empty\n"
+        "--> @dm:recall  name = 'missing'"
+    )
 
     name: DatasetName
     return_empty: bool = False
@@ -167,7 +173,7 @@ class Recall(Bot, name="dm:recall"):
             raise FileError(advice(self.name, run).strip())
 
     def build(self, rows: Rows) -> Rows:
-        return stacked(self, rows, vars(self).pop("pieces"))
+        return stacked(self, rows, self.__dict__.pop("pieces"))
 
 
 class Concat(Bot, name="dm:concat"):
@@ -192,11 +198,14 @@ class Concat(Bot, name="dm:concat"):
         self.pieces = [piece for name in names for piece in pieces_of(name, run)]
 
     def build(self, rows: Rows) -> Rows:
-        return stacked(self, rows, vars(self).pop("pieces"), None if self.is_source else rows)
+        return stacked(self, rows, self.__dict__.pop("pieces"), None if self.is_source else rows)
 
 
 class ConcatInputDataset(Concat, name="dm:concat-input-dataset"):
     """Add the datasets whose whole name matches below the present rows."""
 
     is_source = False
-    example = "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'temp-a'\n--> @dm:concat-input-dataset  names = 'temp-a'"
+    example = (
+        "*dm:filter  status = 404 GET host, status\n--> @dm:save  name = 'temp-a'\n"
+        "--> @dm:concat-input-dataset  names = 'temp-a'"
+    )

@@ -133,7 +133,7 @@ class Folder:
             publishing.exclusive(self.url),
         ):
             old = Manifest.read(folder)
-            if not (old and set(part.path for part in parts) & set(part.path for part in old.parts)):  # else a retry
+            if not (old and {part.path for part in parts} & {part.path for part in old.parts}):  # else a retry
                 self._commit(folder, old, self._revised(old or Manifest(), parts, names), parts)
         return f"{folder}/"
 
@@ -172,8 +172,9 @@ class Folder:
             if self.step.bounded:
                 publishing.remove(self.staging)
         else:
-            for part in parts if run else []:
-                run.leftovers.pop(f"{folder}/{part.path}", None)
+            leftovers = run.leftovers if run else {}
+            for part in parts:
+                leftovers.pop(f"{folder}/{part.path}", None)
             publishing.replace_file(f"{folder}/{manifest.NAME}", new.encode(), self.step.run_id)
         _delete(
             folder,
@@ -183,12 +184,11 @@ class Folder:
 
 
 def _orphans(folder: str, old: Manifest | None, wanted: set[str]) -> list[str]:
-    """Parts that a killed run had moved in. Locally none arrives without the lock, so no live run owns them."""
+    """Parts that a killed run moved in after the last commit. Locally none arrives without the lock."""
     if old is None or not is_local(folder):
         return []
-    paths = (path for path in Path(folder).glob("part-*") if manifest.PART.fullmatch(path.name))
     newest = max((part.path.rpartition("/")[2] for part in old.parts), default="")
-    return [path.name for path in paths if path.name not in wanted and path.name > newest and old.revision]
+    return [path.name for path in Path(folder).glob("part-*") if path.name not in wanted and path.name > newest]
 
 
 def _delete(folder: str, paths: list[str]) -> None:

@@ -1,4 +1,5 @@
-"""Telling, by content, how much of a file has been taken before, though it has since grown, moved or been compressed."""
+"""Telling, by content, how much of a file has been taken before, though it has since grown, moved or been
+compressed."""
 
 import hashlib
 import time
@@ -29,11 +30,12 @@ def identify(file: File, encoding: str) -> Load:
 
 @lru_cache(maxsize=1 << 16)
 def _scan(file: File, encoding: str, stops: tuple[int, ...]) -> tuple[str, int, dict[int, tuple[str, int]]]:
-    """The first line's digest, the length, and at each stop and the end: the digest so far, and where reading resumes."""
+    """The first line's digest, the length, and at each stop and the end: the digest so far, and where reading
+    resumes."""
     with text.content(file) as stream:
         source = text.Text(file, stream, encoding)
         end = file.end if file.end is not None else file.size if source.stored_as_is and is_local(file.url) else None
-        hasher, at, line_start, digests = hashlib.sha256(), 0, 0, {}
+        hasher, at, line_start, digests = hashlib.sha256(), 0, 0, dict[int, tuple[str, int]]()
         while data := source.read(
             min([1 << 22, *(stop - at for stop in stops if stop > at), ALL if end is None else end - at])
         ):

@@ -27,7 +27,7 @@ def list_files(name: str, required: bool = True) -> list[File]:
             raise FileError(f"{shown(name)}: cannot read a pipe or a device. Save its content to a file first.")
         matches = {path: {"type": "directory"}} if system.isdir(path) else system.glob(path, detail=True)
         root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if path not in matches else path
-        found = {}
+        found: dict[str, Any] = {}
         for match, info in matches.items():
             found |= system.find(match, detail=True) if system.isdir(match) else {match: info}
         wanted = path.rpartition("/")[2][:1] if path not in matches else ""
@@ -55,7 +55,7 @@ def list_files(name: str, required: bool = True) -> list[File]:
             if re.search(r"[*?\[]", name)
             else "no such file"
         )
-        raise FileError(f"{shown(name)}: {problem}.{suggest(last, set(neighbours) - {last}).partition(' Choose')[0]}")
+        raise FileError(f"{shown(name)}: {problem}.{suggest(last, set(neighbours) - {last}, listing=False)}")
     return files
 
 

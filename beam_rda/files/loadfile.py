@@ -60,7 +60,10 @@ class LoadFile(Bot, name="files:loadfile"):
     format: FormatName | None = None
     """By default the extension says, and a file of any other extension is `lines`, with the one column `raw`."""
     types: Literal["str"] | Types | None = None
-    """`'str'` for all text, or `'column:type,...'` with str, int, float or bool. It spares the pass that finds the types."""
+    """`'str'` for all text, or `'column:type,...'` with str, int, float or bool.
+
+    It spares the pass that finds the types.
+    """
     encoding: Annotated[str, checked(_encoding)] = "utf-8"
     """A byte-order mark overrides it."""
     sep: Separator | None = None

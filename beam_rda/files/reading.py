@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from beam_rda.files.formats.text import compression_of
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
-from beam_rda.values.types import MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
+from beam_rda.values.types import LOOSE, MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
 
 Survey = dict[str, tuple[cells.Spelling | None, pl.DataType]]
 """For each column, how its untyped cells are spelt, and the finding for its typed values."""
@@ -80,8 +80,8 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
 
     def stacked() -> Piece:
         counts = pl.Series([frame.height for frame, _ in waiting])
-        facts = [
-            (shown(split.file.url), split.file.modified or now, segment << 32 | split.index) for _, split in waiting
+        facts: list[Any] = [
+            (shown(split.file.url), split.file.modified or now, segment << 32 | split.number) for _, split in waiting
         ]
         frame = pl.concat([frame for frame, _ in waiting], rechunk=len(waiting) > 1)
         if len(waiting) == 1:
@@ -136,9 +136,9 @@ def survey(task: list[Split], options: Options, read: Iterable[Piece] | None = N
         surveys.append(dict.fromkeys(split.file.columns, (None, pl.Null())))
         surveys.append({name: (None, dtype) for name, dtype in (findings or {}).items()})
     unknown = [split for split, findings in zip(task, stated, strict=True) if findings is None]
-    indexes = {split.index for split in unknown}
+    indexes = {split.number for split in unknown}
     for frame, split in pieces(unknown, options, 0, dt.datetime.now(dt.UTC)) if read is None else read:
-        columns = [frame[name] for name in visible(frame)] if split.index in indexes else []
+        columns = [frame[name] for name in visible(frame)] if split.number in indexes else []
         if _format(split.file, options).untyped:
             surveys.append({series.name: (cells.spelling(series), pl.Null()) for series in columns})
         else:
@@ -200,7 +200,7 @@ def typed(piece: Piece, settled: Settled, options: Options) -> tuple[pl.DataFram
         )
     if options.types:
         frame = frames.conform(
-            frame, {name: MIXED if dtype == frames.LOOSE else dtype for name, dtype in frame.schema.items()}
+            frame, {name: MIXED if dtype == LOOSE else dtype for name, dtype in frame.schema.items()}
         )
         types = dict.fromkeys(visible(frame), "str") if isinstance(options.types, str) else options.types
         is_complete = kind is FORMATS["jsonl"] and not set(visible(frame)) <= set(settled.schema)

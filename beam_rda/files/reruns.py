@@ -64,7 +64,8 @@ class Saved:
             return frame
         if hidden.SOURCE not in frame.columns or frame[hidden.SOURCE].has_nulls():
             raise FileError(
-                "Part of the input was appended before, and these rows sum up the whole of it. Use mode = 'replace', or give a load_id."
+                "Part of the input was appended before, and these rows sum up the whole of it. "
+                "Use mode = 'replace', or give a load_id."
             )
         reached = frame[hidden.SOURCE].replace_strict(self.offsets, default=0, return_dtype=pl.UInt64)
         return frame.filter(frame[hidden.OFFSET] >= reached)

@@ -125,7 +125,10 @@ class SaveFile(Sink, name="files:savefile"):
     example = "*dm:filter  status >= 500 GET host, status\n--> @files:savefile  filename = 'errors.csv'"
 
     filename: Text
-    """A path or URL. One that ends in `/` is a folder. One that ends in `.gz`, `.zst`, `.bz2` or `.xz` is compressed."""
+    """A path or URL.
+
+    One that ends in `/` is a folder. One that ends in `.gz`, `.zst`, `.bz2` or `.xz` is compressed.
+    """
     format: FormatName | None = None
     """By default the extension says. A folder's default is Parquet."""
     partition_by: Columns | None = None

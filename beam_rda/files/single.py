@@ -64,7 +64,7 @@ class SingleFile:
             stem, dot, extension = name.partition(".")
             url = f"{folder}/{stem}-{window_name(first.window)}{dot}{extension}"
         schema = pl.Schema({name: first.frame.schema[name] for name in visible(first.frame)})
-        new = (batch.frame for batch in chain([first], batches))
+        new: Iterator[pl.DataFrame] = (batch.frame for batch in chain([first], batches))
         base, loads = _digest(url) if self.append else None, list[Load]()
         if base:
             ledger = (manifest.read_stored(_ledger_url(url), LEDGER_VERSION) or {}).get("contents", {})
@@ -144,4 +144,4 @@ def _digest(url: str) -> str | None:
     if not system.isfile(path):
         return None
     with reading(url) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

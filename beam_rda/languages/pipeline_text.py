@@ -75,7 +75,7 @@ class PipelineText:
                 self.variables.add(name)
                 spans.append((len(text) - len(value), len(text)))
             if name and name not in self.params:
-                advice = suggest(name, self.params).partition(" Choose")[0]
+                advice = suggest(name, self.params, listing=False)
                 self.problems.append(
                     TextError(f"${name} has no value. Give it with -p {name}=VALUE.{advice}", *found.span())
                 )

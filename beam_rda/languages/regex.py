@@ -7,7 +7,7 @@ takes a time limit.
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from re import _parser  # type: ignore[attr-defined]
+from re import _parser
 from typing import Any, Literal
 
 import polars as pl

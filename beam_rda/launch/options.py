@@ -61,7 +61,7 @@ def _check(flags: Sequence[str]) -> None:
     if unknown:
         name = unknown[0].partition("=")[0]
         known = [*parser._option_string_actions, "--print", "--rejects", "--workspace", "--param", "--traceback"]
-        raise ParameterError(f"There is no option {name}.{suggest(name, known).partition(' Choose')[0]}")
+        raise ParameterError(f"There is no option {name}.{suggest(name, known, listing=False)}")
 
 
 class _Lenient:

@@ -135,7 +135,7 @@ class Plan:
         if isinstance(text, Filled) and isinstance(cause, TextError):
             start, end = (text.places[min(at, len(text))] for at in (cause.start, cause.end))
             self._problems.append(TextError(str(cause), start, end))
-        elif name in names:
+        elif name and name in names:
             self._problems.append(_at(names[name], str(error)))
         else:
             self._problems.append(TextError(str(error), step.start, step.start + len(step.prefix + step.name)))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from beam_rda.values import hidden
-from beam_rda.values.columns import get, put
+from beam_rda.values.columns import HIDDEN, get, put
 from beam_rda.values.text import text_of
 from beam_rda.values.types import EXACT_IN_FLOAT
 
@@ -52,8 +52,8 @@ def with_types(frame: pl.DataFrame, types: dict[str, str]) -> pl.DataFrame:
 
 def only_typed(frame: pl.DataFrame, types: dict[str, str], parameter: str) -> pl.DataFrame:
     """Exactly these columns. A row with a value in any other is flagged, so that nothing is lost unseen."""
-    others = [series for series in frame if series.name not in types and not series.name.startswith(hidden.HIDDEN)]
+    others = [series for series in frame if series.name not in types and not series.name.startswith(HIDDEN)]
     for series in others:
         frame = hidden.flag(frame, series.is_not_null(), series.name, f"the column is not named in {parameter}")
     frame = with_types(frame, types)
-    return frame[[*types, *(name for name in frame.columns if name.startswith(hidden.HIDDEN))]]
+    return frame[[*types, *(name for name in frame.columns if name.startswith(HIDDEN))]]

@@ -87,7 +87,8 @@ def _spelt_json(text: str) -> str:
 
 def _canonical(value: Any) -> str:
     if isinstance(value, dict):
-        return f"{{{','.join(f'{_canonical(key)}:{_canonical(value[key])}' for key in sorted(value) if value[key] is not None)}}}"
+        fields = (f"{_canonical(key)}:{_canonical(value[key])}" for key in sorted(value) if value[key] is not None)
+        return f"{{{','.join(fields)}}}"
     if isinstance(value, list):
         return f"[{','.join(map(_canonical, value))}]"
     if isinstance(value, Decimal):

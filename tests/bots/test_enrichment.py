@@ -24,7 +24,7 @@ def enriched(request, monkeypatch):
         monkeypatch.setattr(dictionaries, "EMBEDDED_BYTES", 0)
 
     def run(given=ROWS, **settings):
-        frames, counts = launched(
+        frames, _ = launched(
             given,
             rda.Enrich(dict="teams.parquet", src_key_cols="k", dict_key_cols="id", **settings),
             batch_bytes=100 if request.param == "join" else None,
@@ -132,7 +132,8 @@ def test_filter_by_keys():
     Path("ids.csv").write_text("id\n42\n")
     assert rows(ROWS, rda.FilterUsingDict(dict="ids.csv", src_key_cols="k", dict_key_cols="id")) == ROWS[:1]
     assert rows(
-        "@dm:empty --> @dm:addrow id = 1 --> #dm:filter-using-dict dict = 'ids.csv' & src_key_cols = id & action = exclude"
+        "@dm:empty --> @dm:addrow id = 1 --> #dm:filter-using-dict dict = 'ids.csv' & src_key_cols = "
+        "id & action = exclude"
     ) == [{"id": 1}]
 
 

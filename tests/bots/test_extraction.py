@@ -30,7 +30,10 @@ def test_a_capture_named_like_its_source_does_not_wipe_unmatched_rows():
 def test_patterns_may_be_repeated_in_text_and_come_from_files():
     Path("patterns").mkdir()
     Path("patterns/mine").write_text("# mine\r\nBANG !\r\nINT [a-z]\r\n")
-    text = "@dm:empty --> @dm:addrow raw = '!' --> @dm:addrow raw = 'a' --> @dm:grok patterns_dir = patterns & pattern = '%{BANG:b}' & pattern = '%{INT:b}'"
+    text = (
+        "@dm:empty --> @dm:addrow raw = '!' --> @dm:addrow raw = 'a' "
+        "--> @dm:grok patterns_dir = patterns & pattern = '%{BANG:b}' & pattern = '%{INT:b}'"
+    )
     assert column("b", text) == ["!", "a"]
 
 

@@ -84,7 +84,10 @@ def test_csv_spectrum(shared_data):
 
 @pytest.mark.parametrize("batch_bytes", [8, None])
 def test_cells_are_written_back_as_they_came(batch_bytes):
-    content = "code,zip,sci,id,mixed,price,ratio,n,ok,version,day\nNA,007,1e5,12345678901234567890,1234567890123456789,1.50,0.1,-3,true,1.10,2024-01-01\n"
+    content = (
+        "code,zip,sci,id,mixed,price,ratio,n,ok,version,day\n"
+        "NA,007,1e5,12345678901234567890,1234567890123456789,1.50,0.1,-3,true,1.10,2024-01-01\n"
+    )
     content += 'null,10,2,1,1.5,20.00,2.25,,false,1.1,""\n'
     first, _ = load("in.csv", content, batch_bytes)
     assert list(first.values()) == [

@@ -14,16 +14,28 @@ from beam_rda.values.python import frame_of, to_python
 NOW = dt.datetime(2024, 6, 15, 12, tzinfo=dt.UTC)
 SCHEMA = {"i": pl.Int64, "j": pl.Int64, "x": pl.Float64, "s": pl.String, "b": pl.Boolean}
 FORMS = {
-    "int": "{int} + {int}; {int} - {int}; {int} * {int}; {int} // {int}; {int} % {int}; -{int}; abs({int}); len({str}); int({float}); "
-    "int({str}); round({float}); min({int}, {int}); {int} if {any} else {int}; {int} or {int}; {bool} + {int}; {str}.count('a')",
-    "float": "{int} / {int}; {float} + {int}; {float} * {float}; {float} / 10; {float} / {float}; {float} // {int}; {float} % {float}; "
-    "-{float}; round({float}, 1); round({float}, 2); float({str}); float({int}); max({float}, {float}); {float} and {float}",
-    "str": "{str} + {str}; {str}.upper(); {str}.lower(); {str}.strip(); {str}.rstrip('a1'); {str}[1:]; {str}[:-1]; {str}[-3:-1]; {str}[1:2]; "
-    "{str}[-2:]; {str}[-2:1]; {str}[0]; {str}[-2]; {str}[::-1]; str({any}); f'<{{i}}{{x}}{{b}}>'; {str}.replace('a', '$0'); "
-    "{str}.split(' ')[-1]; {str}.split()[0]; '-'.join({str}.split('a')); {str}.removeprefix('a'); {str} or {str}; max({str}, {str})",
-    "bool": "{int} < {int}; {int} == {float}; {float} >= {float}; {float} != {float}; {str} <= {str}; {str} == {str}; not {any}; bool({any}); "
-    "{str} in {str}; {int} in (1, -2); {str} not in ['a', '']; {int} < {int} <= {float}; {any} is None; {str}.isdigit(); "
-    "{str}.startswith('a'); {bool} and {bool}; {int} == {str}",
+    "int": (
+        "{int} + {int}; {int} - {int}; {int} * {int}; {int} // {int}; {int} % {int}; -{int}; abs({int}); "
+        "len({str}); int({float}); int({str}); round({float}); min({int}, {int}); {int} if {any} else {int}; "
+        "{int} or {int}; {bool} + {int}; {str}.count('a')"
+    ),
+    "float": (
+        "{int} / {int}; {float} + {int}; {float} * {float}; {float} / 10; {float} / {float}; "
+        "{float} // {int}; {float} % {float}; -{float}; round({float}, 1); round({float}, 2); float({str}); "
+        "float({int}); max({float}, {float}); {float} and {float}"
+    ),
+    "str": (
+        "{str} + {str}; {str}.upper(); {str}.lower(); {str}.strip(); {str}.rstrip('a1'); {str}[1:]; "
+        "{str}[:-1]; {str}[-3:-1]; {str}[1:2]; {str}[-2:]; {str}[-2:1]; {str}[0]; {str}[-2]; {str}[::-1]; "
+        "str({any}); f'<{{i}}{{x}}{{b}}>'; {str}.replace('a', '$0'); {str}.split(' ')[-1]; {str}.split()[0]; "
+        "'-'.join({str}.split('a')); {str}.removeprefix('a'); {str} or {str}; max({str}, {str})"
+    ),
+    "bool": (
+        "{int} < {int}; {int} == {float}; {float} >= {float}; {float} != {float}; {str} <= {str}; "
+        "{str} == {str}; not {any}; bool({any}); {str} in {str}; {int} in (1, -2); {str} not in ['a', '']; "
+        "{int} < {int} <= {float}; {any} is None; {str}.isdigit(); {str}.startswith('a'); {bool} and {bool}; "
+        "{int} == {str}"
+    ),
 }
 LEAVES = {"int": "i j 3 -2 0", "float": "x x 0.1 2.5", "str": "s s 'a' ''", "bool": "b True"}
 

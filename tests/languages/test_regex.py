@@ -9,7 +9,30 @@ from beam_rda.errors import TextError
 from beam_rda.languages.regex import Regex
 
 patterns = st.recursive(
-    st.sampled_from(r"a b é K . \s \S \w \W \d [^a] [a-é] [\d\-] \b ^ $ \A \Z \$ (?=a)".split()),
+    st.sampled_from(
+        [
+            r"a",
+            r"b",
+            r"é",
+            r"K",
+            r".",
+            r"\s",
+            r"\S",
+            r"\w",
+            r"\W",
+            r"\d",
+            r"[^a]",
+            r"[a-é]",
+            r"[\d\-]",
+            r"\b",
+            r"^",
+            r"$",
+            r"\A",
+            r"\Z",
+            r"\$",
+            r"(?=a)",
+        ]
+    ),
     lambda inner: st.one_of(
         st.tuples(inner, inner).map("".join),
         st.tuples(inner, inner).map("({0[0]}|{0[1]})".format),

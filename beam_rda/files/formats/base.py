@@ -28,9 +28,9 @@ class Options(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A range of a file's bytes or row groups. `index` is the file's place in the input."""
+    """A range of a file's bytes or row groups. `number` is the file's place in the input."""
 
-    index: int
+    number: int
     file: File
     start: int = 0
     end: int | None = None

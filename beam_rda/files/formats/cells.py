@@ -6,7 +6,8 @@ from beam_rda.values.text import as_text
 from beam_rda.values.types import DIGITS_IN_FLOAT, MIXED, WIDE_INT, is_mixed, survey
 
 Spelling = frozenset[str | int]
-"""What was seen in a column: text, bool, wide and huge integers, long or respelt fractions, and each number of decimals."""
+"""What was seen in a column: text, bool, wide and huge integers, long or respelt fractions, and each number of
+decimals."""
 
 _NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+|-?[1-9](?:\.[0-9]+)?[eE][-+][0-9]{1,3})$"
 _TEXT = frozenset({"text"})

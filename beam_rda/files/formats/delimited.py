@@ -114,7 +114,7 @@ def _record_ends(sep: str, data: bytes, line_ends: text.Offsets, final: bool) ->
     quotes = _quotes(data, int(line_ends[-1]), sep)
     if quotes is not None and not (final and len(quotes) % 2):
         return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
-    record, ends = _patterns(sep)[0 if final else 1], [0]
+    record, ends = _patterns(sep)[0] if final else _patterns(sep)[1], [0]
     while found := record.match(data, ends[-1]):
         ends.append(found.end())
     return np.array(ends[1:], np.int64)

@@ -140,4 +140,5 @@ def _parsed(line: bytes) -> dict[str, Any] | str:
 def _reason(error: Exception, data: bytes) -> str:
     if data.decode(errors="replace").encode() != data:
         return text.NOT_UTF8
-    return f"the text is not valid JSON at column {getattr(error, 'colno', 1)}: {getattr(error, 'msg', 'it is too deep or too long')}"
+    cause = getattr(error, "msg", "it is too deep or too long")
+    return f"the text is not valid JSON at column {getattr(error, 'colno', 1)}: {cause}"

@@ -36,7 +36,8 @@ class Lines(Format):
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         if len(schema) > 1:
             raise ColumnError(
-                f"Lines hold one column, and the rows have {len(schema)}. Select one, or end the name in .csv, .jsonl or .parquet."
+                f"Lines hold one column, and the rows have {len(schema)}. "
+                "Select one, or end the name in .csv, .jsonl or .parquet."
             )
         for frame in frames:
             write_lines(text_of(frame.to_series()).fill_null("") if schema else pl.Series([""] * frame.height), file)

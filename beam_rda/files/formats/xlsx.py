@@ -61,7 +61,8 @@ class Workbook(Format):
                     number += 1
                     if number > MAX_ROWS or sheet.write_row(number, 0, map(_cell, row)):
                         raise LimitError(
-                            f"Row {number:,} does not fit: a sheet holds {MAX_ROWS:,} rows, and a cell {MAX_CELL:,} characters."
+                            f"Row {number:,} does not fit: a sheet holds {MAX_ROWS:,} rows, and a "
+                            f"cell {MAX_CELL:,} characters."
                         )
 
 

@@ -138,7 +138,7 @@ class Scope:
     def _member(self, left: Column, items: list[Any]) -> pl.Expr:
         """Items that can be looked up as they are, are; the others are compared one by one."""
         if left.dtype == pl.String:
-            direct = [item for item in items if isinstance(item, str)]
+            direct: list[Any] = [item for item in items if isinstance(item, str)]
         else:
             direct = [item for item in items if left.dtype == pl.Int64 and isinstance(item, int) and abs(item) < 2**63]
         known = set(direct)

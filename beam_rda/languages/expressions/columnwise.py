@@ -30,7 +30,9 @@ DTYPES: dict[type, pl.DataType] = {
     NoneType: pl.Null(),
 }
 _NUMBERS = (int, float, bool)
-_ARITHMETIC = {kind: operations.BINARY[kind] for kind in (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)}
+_ARITHMETIC: dict[type, Any] = {
+    kind: operations.BINARY[kind] for kind in (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
+}
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 

@@ -127,18 +127,17 @@ COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 }
 
 ATTRIBUTES = {"year", "month", "day", "hour", "minute", "second", "microsecond", "days", "seconds"}
-METHODS: dict[str, type | None] = {
-    **dict.fromkeys("capitalize casefold center format join ljust lower lstrip removeprefix removesuffix".split(), str),
-    **dict.fromkeys("replace rjust rstrip strip swapcase title upper zfill isoformat strftime".split(), str),
-    **dict.fromkeys(
-        "endswith startswith isalnum isalpha isascii isdecimal isdigit islower isnumeric isspace".split(), bool
-    ),
-    **dict.fromkeys("istitle isupper is_integer".split(), bool),
-    **dict.fromkeys("count find index rfind rindex weekday isoweekday".split(), int),
-    **dict.fromkeys("split rsplit splitlines partition rpartition".split(), list),
-    **dict.fromkeys("timestamp total_seconds".split(), float),
-    **dict.fromkeys("get keys values items copy date".split()),
+_METHODS_BY_RESULT = {
+    str: """capitalize casefold center format join ljust lower lstrip removeprefix removesuffix replace rjust rstrip
+        strip swapcase title upper zfill isoformat strftime""",
+    bool: """endswith startswith isalnum isalpha isascii isdecimal isdigit islower isnumeric isspace istitle isupper
+        is_integer""",
+    int: "count find index rfind rindex weekday isoweekday",
+    list: "split rsplit splitlines partition rpartition",
+    float: "timestamp total_seconds",
+    None: "get keys values items copy date",
 }
+METHODS: dict[str, type | None] = {name: kind for kind, names in _METHODS_BY_RESULT.items() for name in names.split()}
 """Each method that may be called, and the type of its result if it has just one. A list is one of texts."""
 
 

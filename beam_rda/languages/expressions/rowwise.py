@@ -23,7 +23,9 @@ class Input(ast.expr):
     """A column, by its position in the row."""
 
     _fields = ("position",)
-    position: int
+
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 def _applied(operation: Callable[..., Any], *operands: Function) -> Function:

@@ -143,7 +143,7 @@ def _one_by_one(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl
     texts = rows.cast(pl.Binary).to_list()
     for row in texts:
         if row not in known:
-            found = engine.search(regex, QUICK_STEPS, row) if len(row) <= SHORT_ROW else True
+            found: object = engine.search(regex, QUICK_STEPS, row) if len(row) <= SHORT_ROW else True
             if found is True:
                 steps = 1 << (10_000_000 + 50 * len(row)).bit_length()
                 found = processes.search(regex, min(steps, 2**31), row, SECONDS_PER_ROW)

@@ -14,7 +14,6 @@ from beam_rda.languages.times.moments import parse_duration, parse_moment, parse
 
 __all__ = [
     "arrivals",
-    "timestamps",
     "as_times",
     "check_format",
     "check_timezone",
@@ -22,6 +21,7 @@ __all__ = [
     "parse_moment",
     "parse_period",
     "read_times",
+    "timestamps",
     "why_unread",
     "write_times",
 ]

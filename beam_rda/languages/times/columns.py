@@ -50,7 +50,10 @@ def as_times(values: pl.Series, reference: dt.datetime | pl.Series) -> pl.Series
 def read_times(
     values: pl.Series, formats: Sequence[str], timezone: str, reference: dt.datetime | pl.Series
 ) -> pl.Series:
-    """Each value by the first format that reads it, or else null. A date with no year is put just before `reference`."""
+    """Each value by the first format that reads it, or else null.
+
+    A date with no year is put just before `reference`.
+    """
     if isinstance(values.dtype, pl.Datetime):
         return values
     if values.dtype == pl.Date:

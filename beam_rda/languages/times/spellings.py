@@ -11,7 +11,7 @@ from dateutil import parser
 LEAP_YEAR = 2000
 """Stands for the year of a date that has none."""
 
-READING = pl.Schema({"clock": pl.Datetime("us"), "offset": pl.Int64, "yearless": pl.Boolean})
+READING = pl.Schema({"clock": pl.Datetime("us"), "offset": pl.Int64(), "yearless": pl.Boolean()})
 """What a clock showed, its offset from UTC in seconds if the text gave one, and whether the year is unknown."""
 
 AMBIGUOUS = r"^\s*(0?[1-9]|1[0-2])[-/](0?[1-9]|1[0-2])[-/]\d{2}"
