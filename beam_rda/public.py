@@ -15,12 +15,13 @@ from beam_rda.bots.columns import (
 from beam_rda.bots.computing import Eval, Map
 from beam_rda.bots.conversion import ChangeTimeFormat, ReplaceData, ToType
 from beam_rda.bots.dedup import Dedup
+from beam_rda.bots.dns import DnsIpToName, DnsNameToIp
 from beam_rda.bots.edges import FromRows, ToRows, WindowBy
 from beam_rda.bots.enrichment import Enrich, EnrichUsingIpCidr, EnrichUsingRuleDict
 from beam_rda.bots.extraction import Extract, Grok, ParseKv
 from beam_rda.bots.filters import Filter, FilterUsingDict, SafeFilter, TimeFilter
+from beam_rda.bots.geo import Lookup
 from beam_rda.bots.integrity import CheckColumns, CheckIntegrity, ValidateData
-from beam_rda.bots.lookups import DnsIpToName, DnsNameToIp, Lookup
 from beam_rda.bots.masking import Mask, Pseudonymize, Redact
 from beam_rda.bots.nlp import AnalyzeSentiment, ExtractKeywords, ExtractNamedEntities, Summarize
 from beam_rda.bots.reshaping import Explode, ExplodeJson, Implode, Transpose

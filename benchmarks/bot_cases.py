@@ -137,7 +137,8 @@ CASES: dict[str, Case] = {
         "SELECT * EXCLUDE details, (details->>'retries')::INT AS retries, details->>'zone' AS zone FROM t",
     ),
     "dm:eval": Case(
-        """@dm:eval kb = "bytes // 1024" & label = "host.upper() + ':' + ip.split('.')[-1] if status >= 500 else 'ok'" """,
+        '@dm:eval kb = "bytes // 1024" & '
+        """label = "host.upper() + ':' + ip.split('.')[-1] if status >= 500 else 'ok'" """,
         "df['kb'] = df.bytes // 1024\ndf['label'] = (df.host.str.upper() + ':' + "
         "df.ip.str.split('.').str[-1]).where(df.status >= 500, 'ok')",
         _add("bytes // 1024 AS kb", "if(status >= 500, upper(host) || ':' || split_part(ip, '.', -1), 'ok') AS label"),

@@ -50,8 +50,9 @@ def with_duckdb(job: str, source: str, target: str) -> None:
         "header=false, auto_detect=false)"
     )
     groups = f"SELECT unnest(regexp_extract(raw, '{REGEX}', {NAMES})) FROM {lines}"
-    parsed = f"""SELECT * REPLACE (strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z') AS timestamp, response::BIGINT AS response,
-        TRY_CAST(bytes AS BIGINT) AS bytes) FROM ({groups}) WHERE verb NOT IN ('', 'HEAD')"""
+    parsed = f"""SELECT * REPLACE (strptime(timestamp, '%d/%b/%Y:%H:%M:%S %z') AS timestamp,
+        response::BIGINT AS response, TRY_CAST(bytes AS BIGINT) AS bytes)
+        FROM ({groups}) WHERE verb NOT IN ('', 'HEAD')"""
     query = f"SELECT {_MASKED} AS clientip, {_PLAIN} FROM ({parsed})"
     if job == "main":
         number = " + ".join(f"split_part(clientip, '.', {at + 1})::BIGINT * {256 ** (3 - at)}" for at in range(4))

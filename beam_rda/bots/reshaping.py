@@ -16,6 +16,7 @@ from beam_rda.values import frames, hidden
 from beam_rda.values.columns import HIDDEN, find, get, is_reserved, put, visible
 from beam_rda.values.digests import comparable
 from beam_rda.values.python import frame_of, from_python, loose_from_python, to_json, to_python
+from beam_rda.values.repeats import distinct_values
 from beam_rda.values.text import as_text, text_of
 from beam_rda.values.types import MIXED, is_mixed
 
@@ -56,6 +57,19 @@ class Explode(ValueBot, name="dm:explode"):
         return put(_repeated(frame, counts), self.column, items)
 
 
+def _items(value: Any) -> list[tuple[Any, Any]] | None:
+    """Each item of a JSON value, and what stays in its column. None for text that is not JSON."""
+    text = value if isinstance(value, str) else None
+    try:
+        value = value if text is None else loads(text.encode()) if text.strip() else None
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(value, dict) and text:
+        return [(value, text)]
+    items = value if isinstance(value, list) else [value]
+    return [(item, to_json(item) if isinstance(item, dict | list) else item) for item in items]
+
+
 class ExplodeJson(ValueBot, name="dm:explode-json"):
     """A JSON list gives a row for each item, and an object's keys become columns.
 
@@ -73,30 +87,24 @@ class ExplodeJson(ValueBot, name="dm:explode-json"):
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         series = get(frame, self.column)
-        values, bad = to_python(series), []
-        for at, text in enumerate(values):
-            if isinstance(text, str):
-                try:
-                    values[at] = loads(text.encode()) if text.strip() else None
-                except (ValueError, RecursionError):
-                    bad.append(at)
-        frame = hidden.flag(frame, pl.int_range(pl.len()).is_in(bad), self.column, "the value is not JSON")
-        lists = [(value or [None]) if isinstance(value, list) else [value] for value in values]
-        items = [item for each in lists for item in each]
-        fields = frame_of([item if isinstance(item, dict) else {} for item in items])
-        names = (
-            free_name(f"{self.column}_{key}" if self.prefix_parent_key else key, self.column, frame)
-            for key in fields.columns
-        )
-        self._added = dict(zip(names, fields, strict=True))
-        if len(self._added) < fields.width:
+        distinct, places = distinct_values(series) if series.dtype == pl.String else (series, None)
+        every = [_items(value) for value in [*to_python(distinct), None]]
+        places = pl.int_range(frame.height, eager=True) if places is None else places.fill_null(len(distinct))
+        bad = pl.Series([items is None for items in every]).gather(places)
+        lists = [items or [(None, None)] for items in every]
+        pairs = [pair for items in lists for pair in items]
+        fields = frame_of([item if isinstance(item, dict) else {} for item, _ in pairs])
+        keys = (f"{self.column}_{key}" if self.prefix_parent_key else key for key in fields.columns)
+        columns = {free_name(key, self.column, frame): values for key, values in zip(keys, fields, strict=True)}
+        if len(columns) < fields.width:
             raise ColumnError("Two keys would give the same column. Use prefix_parent_key.")
-        frame = _repeated(frame, pl.Series(map(len, lists), dtype=pl.UInt32)).with_columns(**self._added)
-        return put(
-            frame,
-            self.column,
-            loose_from_python("", [to_json(item) if isinstance(item, dict | list) else item for item in items]),
-        )
+        counts = pl.Series([*map(len, lists)])
+        ends = counts.cum_sum().gather(places)
+        positions = pl.int_ranges(ends - counts.gather(places), ends, eager=True).explode().drop_nulls()
+        frame = _repeated(hidden.flag(frame, bad, self.column, "the value is not JSON"), counts.gather(places))
+        self._added = list(columns)
+        frame = frame.with_columns(values.gather(positions).alias(name) for name, values in columns.items())
+        return put(frame, self.column, loose_from_python("", [kept for _, kept in pairs]).gather(positions))
 
     def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
         return derived(before, {name: [self.column] for name in self.__dict__.pop("_added")})

@@ -189,7 +189,7 @@ class Sort(Bot, name="dm:sort"):
                 self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending))
             )
             self.step.count(in_=len(positions), out=len(positions))
-            yield batch.but(ordered(batch.frame[positions], self.step.number, number))
+            yield batch.but(ordered(batch.frame.rechunk()[positions], self.step.number, number))
 
         descending = [order.startswith("desc") for order in self.order] * (len(self.columns) // len(self.order))
         return rows.but(self.each("Sort", ordering.ranges(self.step, rows, keys), sort))

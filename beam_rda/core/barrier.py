@@ -199,10 +199,11 @@ def pieces(batch: Batch, numbers: pl.Series) -> Iterator[tuple[int, Batch]]:
     if batch.frame.is_empty() or numbers.min() == numbers.max():
         yield numbers[0] if batch.frame.height else 0, batch.but(place=None)
         return
-    # Each piece is gathered by itself: a slice would keep, and write, the text of the whole batch.
     groups = numbers.to_frame("number").with_row_index().group_by("number", maintain_order=True).all()
-    for at, (number, rows) in enumerate(zip(groups["number"], groups["index"], strict=True)):
-        yield number, batch.but(batch.frame[rows], closing=batch.closing and at == 0, place=None)
+    frame, start = batch.frame.rechunk()[groups["index"].explode()], 0
+    for number, count in zip(groups["number"], groups["index"].list.len(), strict=True):
+        yield number, batch.but(frame.slice(start, count), closing=batch.closing and not start, place=None)
+        start += count
 
 
 def size_of(batch: Batch) -> int:

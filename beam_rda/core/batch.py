@@ -5,7 +5,7 @@ import datetime as dt
 import io
 import pickle
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import IO, Any
 
 import apache_beam as beam
 import polars as pl
@@ -40,8 +40,12 @@ class Batch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         buffer = io.BytesIO()
-        self.frame.write_ipc(buffer)
+        self.freeze(buffer)
         return thaw, (buffer.getvalue(), self.facts())
+
+    def freeze(self, file: IO[bytes]) -> None:
+        """The plain layout holds only these rows' text. With string views, a slice would write its whole frame's."""
+        self.frame.write_ipc(file, compat_level=pl.CompatLevel.oldest())
 
     def facts(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "frame"}

@@ -33,7 +33,7 @@ class Spill:
                 self._files[thread] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             file = self._files[thread]
             start = file.tell()
-            batch.frame.write_ipc(file)
+            batch.freeze(file)
             self._held[ticket] = file, start, file.tell() - start, batch.facts()
         return ticket
 

@@ -21,7 +21,7 @@ class Prefixes:
 
     def find(self, addresses: pl.Series) -> pl.Series:
         """For each text, the position of its network, or null."""
-        numbers = once_each(addresses, _ipv4_numbers)
+        numbers = once_each(addresses, ipv4_numbers)
         owners = self._owners(4, numbers)
         if numbers.null_count() > addresses.null_count():
             others = addresses.filter(numbers.is_null()).drop_nulls().unique()
@@ -43,7 +43,7 @@ class Prefixes:
         return owners.gather(places).set(numbers.is_null(), None)
 
 
-def _ipv4_numbers(texts: pl.Series) -> pl.Series:
+def ipv4_numbers(texts: pl.Series) -> pl.Series:
     octets = texts.set(~texts.str.contains(f"^{IPV4}$").fill_null(False), None).str.split_exact(".", 3).struct.unnest()
     a, b, c, d = (octet.cast(pl.UInt32) for octet in octets)
     return ((a * 256 + b) * 256 + c) * 256 + d

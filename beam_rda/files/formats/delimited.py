@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 from typing import BinaryIO
 
 import numpy as np
@@ -31,9 +31,7 @@ class Delimited(Format):
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with text.opened(whole.file, options.encoding) as source:
             sep, _, body = self._header(source, options)
-            return source.splits(
-                whole._replace(start=max(whole.start, body)), size, partial(_record_ends, sep), from_start=True
-            )
+            return source.splits(whole._replace(start=max(whole.start, body)), size, _Cutter(sep), from_start=True)
 
     def stated(self, split: Split, options: Options) -> Findings | None:
         if not options.types:
@@ -44,12 +42,12 @@ class Delimited(Format):
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
             sep, names, body = self._header(source, options)
-            cut, empty = partial(_record_ends, sep), True
+            cut, empty = _Cutter(sep), True
             for block in source.blocks(
                 max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns
             ):
-                frame, empty = _by_arrow(block, sep, names), False
-                yield by_regex(block, sep, names) if frame is None else frame
+                frame, empty = _by_arrow(block, sep, names) if cut.regular else None, False
+                yield _by_regex(block, sep, names) if frame is None else frame
             if empty:
                 yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
 
@@ -110,20 +108,26 @@ def _quotes(data: bytes, end: int, sep: str) -> text.Offsets | None:
     return quotes if opening and beside[array[quotes[1::2] + 1]].all() else None
 
 
-def _record_ends(sep: str, data: bytes, line_ends: text.Offsets, final: bool) -> text.Offsets:
-    quotes = _quotes(data, int(line_ends[-1]), sep)
-    if quotes is not None and not (final and len(quotes) % 2):
-        return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
-    record, ends = _patterns(sep)[0] if final else _patterns(sep)[1], [0]
-    while found := record.match(data, ends[-1]):
-        ends.append(found.end())
-    return np.array(ends[1:], np.int64)
+class _Cutter:
+    """Finds where records end, and remembers whether the quotes in the last text were all regular."""
+
+    def __init__(self, sep: str) -> None:
+        self.sep, self.regular = sep, False
+
+    def __call__(self, data: bytes, line_ends: text.Offsets, final: bool) -> text.Offsets:
+        quotes = _quotes(data, int(line_ends[-1]), self.sep)
+        self.regular = quotes is not None and not (final and len(quotes) % 2)
+        if quotes is not None and self.regular:
+            return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
+        record, ends = _patterns(self.sep)[0] if final else _patterns(self.sep)[1], [0]
+        while found := record.match(data, ends[-1]):
+            ends.append(found.end())
+        return np.array(ends[1:], np.int64)
 
 
 def _by_arrow(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | None:
     end = int(block.ends[-1])
-    quotes = _quotes(block.data, end, sep)
-    if quotes is None or len(quotes) % 2 or block.data.startswith(b"\xef\xbb\xbf"):
+    if block.data.startswith(b"\xef\xbb\xbf"):
         return None
     try:
         table = pyarrow.csv.read_csv(
@@ -150,7 +154,7 @@ def _by_arrow(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | N
     return block.located(frame)
 
 
-def by_regex(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame:
+def _by_regex(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame:
     rows, faults = [], {}
     for at, record in enumerate(block.records()):
         fields = (
