@@ -1,6 +1,7 @@
 """What only a command may do: set the whole process up for speed, and end it."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -29,6 +30,8 @@ def _tune() -> None:
 def main(command: Callable[[], object]) -> NoReturn:
     """Run a command. A user's mistake gets its message and status 1, with the traceback only under `--traceback`."""
     _tune()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status: object = 0
     try:

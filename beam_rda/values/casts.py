@@ -39,9 +39,14 @@ def cast(values: pl.Series, kind: str) -> tuple[pl.Series, pl.Series | None]:
 
 def with_type(frame: pl.DataFrame, name: str, kind: str) -> pl.DataFrame:
     """The frame with a column converted, and the rows where it could not be flagged."""
-    values, failed = cast(get(frame, name), kind)
+    given = get(frame, name)
+    values, failed = cast(given, kind)
     frame = put(frame, name, values)
-    return frame if failed is None else hidden.flag(frame, failed, name, f"the value is not {_CALLED[kind]}")
+    if failed is None or not failed.any():
+        return frame
+    comma = "the number has a comma, which may mark decimals or thousands: take it out with replace-data"
+    frame = hidden.flag(frame, failed & text_of(given).str.contains(r"^[-+\s\d.]*\d,\d[\s\d.,]*$"), name, comma)
+    return hidden.flag(frame, failed, name, f"the value is not {_CALLED[kind]}")
 
 
 def with_types(frame: pl.DataFrame, types: dict[str, str]) -> pl.DataFrame:

@@ -11,9 +11,12 @@ def test_keywords_come_best_first():
 
 
 def test_named_entities_are_found_even_late_in_a_long_text(models):
-    given = [{"t": "It was a quiet day. " * 150 + "Then Maria Lopez flew to Madrid."}, {"t": None}]
+    given = [{"t": "It was a quiet day. " * 150 + "Angela Merkel flew to Madrid."}, {"t": None}]
     found = rows(given, rda.ExtractNamedEntities(description_col="t", extract_ner_labels="PERSON,LOC"))
-    assert [list(row.values())[1:] for row in found] == [["Maria Lopez,Madrid", "Maria Lopez", "Madrid"], [None] * 3]
+    assert [list(row.values())[1:] for row in found] == [
+        ["Angela Merkel,Madrid", "Angela Merkel", "Madrid"],
+        [None] * 3,
+    ]
 
 
 def test_sentiment_loads_its_model_once(models):

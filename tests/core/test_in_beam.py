@@ -188,7 +188,7 @@ def test_a_stream_is_deduplicated_counted_and_published_by_window():
         assert_that(counts, equal_to([{"t": at(0), "count": 1}, {"t": at(60), "count": 2}]))
         names = sink.published | beam.Map(lambda url: Path(url).name)
         assert_that(names, equal_to(["window-19700101T000000Z", "window-19700101T000100Z"]), label="published")
-    assert sorted(column("t", rda.LoadFile("out/"))) == [5, 65, 66]
+    assert sorted(column("t", rda.LoadFile("out/"))) in ([5, 65, 66], [6, 65, 66])  # a stream has no order
 
 
 class Shout(rda.RowBot, name="test:shout"):

@@ -53,6 +53,7 @@ def read_directly(name, content, batch_bytes):
         'id,name\n1,"é, x"\n2,b',
         '\ufeffid,name\r\n1,"é, x"\r\n2,b\r\n',
         'id,name\r1,"é, x"\r2,b\r',
+        'id, name\n1, "é, x"\n2, b\n',
         "id;name\n1;é, x\n2;b\n",
         "sep=|\nid|name\n1|é, x\n2|b\n",
         "id\tname\n1\té, x\n2\tb\n".encode("utf-16"),
@@ -64,6 +65,16 @@ def read_directly(name, content, batch_bytes):
 )
 def test_csv_as_people_save_it(content):
     assert load("in.CSV", content) == load("in.csv", content, batch_bytes=4) == CLEAN
+
+
+def test_a_band_above_the_header_is_not_the_header():
+    assert load("in.csv", "Who,,Sums\nid,name,n\n1,a,2\n") == [{"id": 1, "name": "a", "n": 2}]
+
+
+def test_a_decimal_comma_stays_text_and_is_named_as_the_cause():
+    assert load("in.csv", "a;b\n1,5;x\n") == [{"a": "1,5", "b": "x"}]
+    with pytest.raises(rda.RowError, match="has a comma"):
+        rows(rda.LoadFile("in.csv"), rda.ToType("a", "float"))
 
 
 def test_another_encoding_is_named_as_the_cause():

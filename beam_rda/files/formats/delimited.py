@@ -90,8 +90,8 @@ class Delimited(Format):
 @cache
 def _patterns(sep: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Pattern[str]]:
     """A record; a record where more text may yet close a quote; a field."""
-    mark = re.escape(sep)
-    closed, plain = f'{_QUOTED}"(?={mark}|\r?\n)', f"[^{mark}\n]*+"
+    mark = re.escape(sep[0]) + " *+" * (len(sep) > 1)
+    closed, plain = f'{_QUOTED}"(?={mark}|\r?\n)', f"[^{re.escape(sep[0])}\n]*+"
     fields = (f"(?>{closed}|{plain})", f'(?>{closed}|(?!{_QUOTED}"?\r?\\Z){plain})')
     record, so_far = (re.compile(f"{field}(?:{mark}{field})*+\r?\n".encode()) for field in fields)
     return record, so_far, re.compile(f"(?:({closed})|({plain}))(?:{mark}|\r?\n)")
@@ -115,7 +115,7 @@ class _Cutter:
         self.sep, self.regular = sep, False
 
     def __call__(self, data: bytes, line_ends: text.Offsets, final: bool) -> text.Offsets:
-        quotes = _quotes(data, int(line_ends[-1]), self.sep)
+        quotes = _quotes(data, int(line_ends[-1]), self.sep) if len(self.sep) == 1 else None
         self.regular = quotes is not None and not (final and len(quotes) % 2)
         if quotes is not None and self.regular:
             return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends

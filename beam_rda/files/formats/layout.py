@@ -18,6 +18,7 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 class Layout(NamedTuple):
     sep: str
+    """With a space after it, if the header has one after every separator."""
     lines_above: int
     """How many lines stand before the header."""
 
@@ -34,11 +35,22 @@ def header_index(rows: Sequence[Sequence[str]]) -> int:
     at = max((at for at in range(full) if not filled[at] and filled[at + 1] == widest), default=first)
     while filled[at] == 0 or (filled[at] == 1 and rows[at][0].strip()):
         at += 1
+    if _is_band(rows[at : at + 3]):
+        return at + 1
     if at > first and any(_NUMBER.fullmatch(cell) or cell.startswith(" ") for cell in rows[at][1:]) and filled[at - 1]:
         raise FileError(
             "cannot tell a title from the header. Give skip_rows, the number of lines above the header, and sep."
         )
     return at
+
+
+def _is_band(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first of three rows only groups the columns: it has gaps, the next is all words, and then come
+    numbers."""
+    if len(rows) < 3 or all(cell.strip() for cell in rows[0][1:-1]):
+        return False
+    is_words = all(cell.strip() and not _NUMBER.fullmatch(cell) for cell in rows[1])
+    return is_words and len(rows[1]) >= len(rows[0]) and any(map(_NUMBER.fullmatch, rows[2]))
 
 
 def find_layout(head: bytes, usual: str, sep: str | None, skip_rows: int | None) -> Layout:
@@ -56,7 +68,10 @@ def find_layout(head: bytes, usual: str, sep: str | None, skip_rows: int | None)
     if len(candidates) > 1 and _fit([row for _, row in samples[sep] if row]) < (0.5, 0):
         sep = usual
     starts, rows = zip(*samples[sep], strict=True) if samples[sep] else ((0,), ([],))
-    return Layout(sep, above + starts[header_index(rows) if skip_rows is None else 0])
+    at = header_index(rows) if skip_rows is None else 0
+    header = lines[starts[at]] if lines else ""
+    is_spaced = sep != " " and 0 < header.count(sep) == header.count(f"{sep} ")
+    return Layout(sep + " " * is_spaced, above + starts[at])
 
 
 def _sample(lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
