@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 def main(steps: Callable[[], Sequence[Any]], options: Sequence[str] = (), rejects: str | None = None) -> NoReturn:
     """End a script by running the bots that `steps` gives, as `python -m beam_rda run` would run pipeline text."""
-    from beam_rda.cli import process
+    from beam_rda.process import main as as_command
 
     def command() -> None:
         from beam_rda.launch import console, plan
 
         console.run(plan.Plan.of(*steps()), [option for option in options if option != "--traceback"], rejects=rejects)
 
-    process.main(command)
+    as_command(command)
 
 
 def __getattr__(name: str) -> Any:

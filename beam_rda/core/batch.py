@@ -12,6 +12,7 @@ import polars as pl
 
 from beam_rda.values import frames, hidden
 from beam_rda.values.columns import col, pick, visible
+from beam_rda.values.repeats import distinct_values
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -40,19 +41,33 @@ class Batch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         buffer = io.BytesIO()
-        self.freeze(buffer)
-        return thaw, (buffer.getvalue(), self.facts())
+        facts = self.freeze(buffer)
+        return thaw, (buffer.getvalue(), facts)
 
-    def freeze(self, file: IO[bytes]) -> None:
-        """The plain layout holds only these rows' text. With string views, a slice would write its whole frame's."""
-        self.frame.write_ipc(file, compat_level=pl.CompatLevel.oldest())
+    def freeze(self, file: IO[bytes]) -> "Facts":
+        """Write the rows, and give what else `thaw` needs.
 
-    def facts(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "frame"}
+        Text that repeats is written as numbers into a list of it.
+        """
+        columns, repeated = [], {}
+        for series in self.frame:
+            distinct, places = distinct_values(series) if series.dtype == pl.String else (series, None)
+            if places is not None:
+                repeated[series.name] = distinct
+                series = places.alias(series.name).cast(pl.UInt16 if len(distinct) < 1 << 16 else pl.UInt32)
+            columns.append(series)
+        # The plain layout holds only these rows' text. With string views, a slice would write its whole frame's.
+        pl.DataFrame(columns).write_ipc(file, compat_level=pl.CompatLevel.oldest())
+        return {name: value for name, value in vars(self).items() if name != "frame"}, repeated
 
 
-def thaw(data: bytes, facts: dict[str, Any]) -> Batch:
-    return Batch(pl.read_ipc(data), **facts)
+Facts = tuple[dict[str, Any], dict[str, pl.Series]]
+
+
+def thaw(data: bytes, facts: Facts) -> Batch:
+    fields, repeated = facts
+    columns = (repeated[each.name].gather(each) if each.name in repeated else each for each in pl.read_ipc(data))
+    return Batch(pl.DataFrame(columns), **fields)
 
 
 class BatchCoder(beam.coders.Coder):

@@ -16,7 +16,7 @@ from beam_rda.core.spill import Spill
 from beam_rda.core.storage import File, workspace_url
 from beam_rda.errors import RdaError
 
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 12 << 20
 
 
 class RdaOptions(PipelineOptions):

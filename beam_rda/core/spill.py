@@ -4,9 +4,9 @@ import itertools
 import os
 import tempfile
 import threading
-from typing import IO, Any
+from typing import IO
 
-from beam_rda.core.batch import Batch, thaw
+from beam_rda.core.batch import Batch, Facts, thaw
 from beam_rda.core.storage import explained
 
 MEMORY_BYTES = 96 << 20
@@ -14,7 +14,7 @@ MEMORY_BYTES = 96 << 20
 
 class Spill:
     def __init__(self) -> None:
-        self._held: dict[int, Batch | tuple[IO[bytes], int, int, dict[str, Any]]] = {}
+        self._held: dict[int, Batch | tuple[IO[bytes], int, int, Facts]] = {}
         self._tickets = itertools.count()
         self._files: dict[int, IO[bytes]] = {}
         self._in_memory = 0
@@ -33,8 +33,8 @@ class Spill:
                 self._files[thread] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             file = self._files[thread]
             start = file.tell()
-            batch.freeze(file)
-            self._held[ticket] = file, start, file.tell() - start, batch.facts()
+            facts = batch.freeze(file)
+            self._held[ticket] = file, start, file.tell() - start, facts
         return ticket
 
     def get(self, ticket: int) -> Batch:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import polars as pl
 
-_SAMPLE = 512
+_SAMPLE = 2048
 
 
 def distinct_values(values: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """The distinct values and each row's place among them; or, if the first rows hardly repeat, the values alone."""
-    if len(values) <= _SAMPLE or values.head(_SAMPLE).n_unique() > _SAMPLE // 2:
+    if len(values) <= _SAMPLE or values.head(_SAMPLE).n_unique() > _SAMPLE // 3:
         return values, None
     encoded = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return pl.Series(values.name, encoded.dictionary), pl.Series(encoded.indices).cast(pl.UInt32)

@@ -22,7 +22,7 @@ class Options(NamedTuple):
     multiline: str | None = None
     sheet: str | None = None
     source_columns: bool = False
-    batch_bytes: int = 16 << 20
+    batch_bytes: int = 12 << 20
     exact: bool = False
     """Some column is MIXED, so a reader must not take integers beside floats for floats."""
 

@@ -15,14 +15,16 @@ from beam_rda.errors import RdaError
 
 def _tune() -> None:
     # Batches are large and short-lived. An allocator that hands their pages back at once pays to fault them in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000,muzzy_decay_ms:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0,narenas:1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if sys.platform == "linux":
         import ctypes
 
         mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+        mallopt(-8, 1)  # M_ARENA_MAX: the thresholds hold only for the main arena
         mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 128 << 20)  # M_TRIM_THRESHOLD
-    gc.set_threshold(200_000, 50, 50)  # importing Beam makes many objects and no garbage
+    gc.set_threshold(1_000_000, 10, 10)  # importing Beam makes many objects and no garbage
     sys.setswitchinterval(0.001)
     logging.getLogger().addFilter(lambda record: "apitools" not in str(record.msg))
 
