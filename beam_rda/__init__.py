@@ -29,12 +29,13 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(name)
     if name in ("bots", "cli", "core", "errors", "files", "languages", "launch", "public", "values"):
         return importlib.import_module(f"beam_rda.{name}")
-    try:
-        return getattr(importlib.import_module("beam_rda.public"), name)
-    except AttributeError as error:
-        if error.name != name:
-            raise
-        raise AttributeError(f"module 'beam_rda' has no attribute {name!r}") from None
+    public = importlib.import_module("beam_rda.public")
+    # Where the capitals go in a name such as `fixnull` is anyone's guess, so both FixNull and Fixnull serve.
+    known = {each.lower(): each for each in public.__all__}
+    found = known.get(name.lower(), name) if name[:1].isupper() else name
+    if found not in (*public.__all__, "__all__"):
+        raise AttributeError(f"module 'beam_rda' has no attribute {name!r}")
+    return getattr(public, found)
 
 
 def __dir__() -> list[str]:

@@ -36,7 +36,7 @@ class Dedup(Bot, name="dm:dedup"):
     example = "@dm:dedup  columns = 'host' & keep = 'last'"
 
     columns: Columns | None = None
-    """By default all. Rows in which all the named columns are null are all kept."""
+    """By default all but `timestamp`. Rows in which all the named columns are null are all kept."""
     keep: Annotated[Literal["first", "last"], lower] = "first"
     within: Duration | None = None
     """Emit a key again once this long has passed since it was last emitted."""

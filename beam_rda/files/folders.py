@@ -1,6 +1,7 @@
 """A folder of parts: writing them in parallel, and publishing them with a manifest."""
 
 import datetime as dt
+import glob
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
@@ -179,16 +180,21 @@ class Folder:
         _delete(
             folder,
             [part.path for part in [*(old.parts if old else []), *parts] if part.path not in wanted]
-            + _orphans(folder, old, wanted),
+            + (_orphans(folder, wanted) if self.step.bounded else []),
         )
 
 
-def _orphans(folder: str, old: Manifest | None, wanted: set[str]) -> list[str]:
-    """Parts that a killed run moved in after the last commit. Locally none arrives without the lock."""
-    if old is None or not is_local(folder):
+def _orphans(folder: str, wanted: set[str]) -> list[str]:
+    """Parts that a killed run moved in and never listed.
+
+    Its staging folder is still there to show that they are its.
+    """
+    if not is_local(folder):
         return []
-    newest = max((part.path.rpartition("/")[2] for part in old.parts), default="")
-    return [path.name for path in Path(folder).glob("part-*") if path.name not in wanted and path.name > newest]
+    pattern = Path(publishing.staging_url(glob.escape(folder), "*")).name
+    runs = {path.name.rsplit(".", 2)[1].partition("-")[0] for path in Path(folder).parent.glob(pattern)}
+    paths = (str(path.relative_to(folder)) for run in runs for path in Path(folder).rglob(f"part-{run}-*"))
+    return [path for path in paths if path not in wanted]
 
 
 def _delete(folder: str, paths: list[str]) -> None:

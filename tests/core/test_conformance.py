@@ -97,7 +97,7 @@ def test_pickled_bots_give_the_same_on_workers_that_share_nothing(bot, example_p
 
 @every_bot
 def test_a_bot_is_public_and_described(bot):
-    assert getattr(rda, bot.__name__) is bot
+    assert getattr(rda, bot.__name__) is getattr(rda, bot.__name__.capitalize()) is bot
     assert bot.__name__.lower() == bot.text_name.partition(":")[2].replace("-", "")
     assert bot.__doc__
     assert bot.text_name in bot.example

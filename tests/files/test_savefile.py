@@ -113,6 +113,16 @@ def test_readers_trust_the_manifest_and_a_sink_deletes_only_its_own():
         rows(rda.LoadFile("out/"))
 
 
+def test_parts_that_a_killed_run_moved_in_are_cleared_and_a_copied_part_is_not():
+    rows(NUMBERS[:1], rda.SaveFile("out/"))
+    killed, copied = (Path(f"out/part-{digit * 26}-0001-0-abcdef.parquet") for digit in "89")
+    killed.touch()
+    copied.touch()
+    Path(f".out.{'8' * 26}-1.staging").mkdir()
+    rows(NUMBERS[:1], rda.SaveFile("out/"))
+    assert (killed.exists(), copied.exists()) == (False, True)
+
+
 def test_a_manifest_of_a_later_version_is_refused():
     rows(NUMBERS, rda.SaveFile("out/"))
     Path("out/_manifest.json").write_text('{"beam_rda_version": 2}')
