@@ -131,18 +131,25 @@ class ExtractNamedEntities(ModelBot, name="nlp:extract-named-entities"):
         }
         if unknown := [name for name, label in labels.items() if label not in known]:
             raise ParameterError(f"The model has no label {unknown[0]!r}.{suggest(unknown[0], known)}")
-        # With a stride, a long text is read in overlapping windows and not cut.
+        # These models learnt on sentences and miss names in longer text. The stride covers a very long sentence.
         tagger = import_extra("transformers", "nlp").pipeline(
             "ner", model=model, tokenizer=tokenizer, aggregation_strategy="first", stride=64
         )
-        found = list(zip(texts, self.chunked(texts, lambda some: tagger(some, batch_size=len(some))), strict=True))
+        split = [re.split(r"(?<=[a-z]{2}[.!?])\s+|\n+", text) for text in texts]
+        sentences = sorted({sentence for some in split for sentence in some if sentence.strip()}, key=len)
+        found = dict(
+            zip(sentences, self.chunked(sentences, lambda some: tagger(some, batch_size=len(some))), strict=True)
+        )
+
+        def entities(text: list[str], wanted: list[Any]) -> str | None:
+            pairs = ((sentence, each) for sentence in text for each in found.get(sentence, []))
+            words = (
+                sentence[each["start"] : each["end"]] for sentence, each in pairs if each["entity_group"] in wanted
+            )
+            return ",".join(dict.fromkeys(words)) or None
 
         def joined(name: str, wanted: list[Any]) -> pl.Series:
-            words = (
-                [text[each["start"] : each["end"]] for each in entities if each["entity_group"] in wanted]
-                for text, entities in found
-            )
-            return pl.Series(name, [",".join(dict.fromkeys(some)) or None for some in words], pl.String)
+            return pl.Series(name, [entities(text, wanted) for text in split], pl.String)
 
         return pl.DataFrame(
             [
