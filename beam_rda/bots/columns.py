@@ -8,7 +8,7 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
-from beam_rda.core.batch import only
+from beam_rda.core.batch import Lineage, only
 from beam_rda.core.parameters import Column, Columns, Constant, Regex, Text
 from beam_rda.core.shapes import RowBot, TwoPassBot, ValueBot, derived, renamed
 from beam_rda.errors import ColumnError, ParameterError, suggest
@@ -17,8 +17,6 @@ from beam_rda.values import frames
 from beam_rda.values.columns import col, find, get, put, visible
 from beam_rda.values.python import from_python
 from beam_rda.values.text import as_text, blank_of
-
-Lineage = Mapping[str, tuple[str, ...]]
 
 
 def matching(bot: RowBot, frame: pl.DataFrame, include: str | None, exclude: str | None = None) -> list[str]:

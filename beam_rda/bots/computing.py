@@ -8,6 +8,7 @@ import polars as pl
 import polars_hash
 from pydantic import Field
 
+from beam_rda.core.batch import Lineage
 from beam_rda.core.parameters import Column, Columns, Constant, Text, lower
 from beam_rda.core.shapes import ValueBot, derived
 from beam_rda.errors import ParameterError
@@ -172,7 +173,7 @@ class Map(ValueBot, name="dm:map"):
         joined = pl.concat_str(texts, separator=sep, ignore_nulls=True)
         return pl.select(pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(joined)).to_series()
 
-    def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
+    def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         """A copy of `raw` must be scrubbed like `raw`, and a match is cut out of its source."""
         if self.func == "match":
             return derived(before, {self.target: self.sources})

@@ -11,7 +11,7 @@ from apache_beam.transforms import userstate
 
 from beam_rda.core import barrier
 from beam_rda.core.barrier import Parcel
-from beam_rda.core.batch import Batch, BatchCoder, in_order, merged, order_columns
+from beam_rda.core.batch import Batch, BatchCoder, in_order, order_columns
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Column, Columns, Duration, lower
 from beam_rda.core.run import Rows
@@ -179,4 +179,4 @@ class _Remember(beam.DoFn):
         horizon = 2 * self.bot.within // self.bot.within.resolution
         state.write(Batch(known.filter(pl.col(_TIME) > frame[_TIME].drop_nulls()[0] - horizon) if last else known))
         self.bot.step.count(dropped=frame.height - kept.height, out=kept.height)
-        yield merged([batch.but(in_order(kept).drop(_KEY, _TIME))])
+        yield batch.but(in_order(kept).drop(_KEY, _TIME))

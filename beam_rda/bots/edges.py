@@ -62,9 +62,7 @@ class Table(Bot):
         ]
         batches.append(whole.but(whole.frame.clear(), closing=True))
         # In this process a ticket will do, and spares the graph a copy of the rows.
-        parcels = [
-            barrier.Parcel(run.id, run.spill.put(batch, keep=True) if run.in_process else batch) for batch in batches
-        ]
+        parcels = [barrier.Parcel(run.spill.put(batch, keep=True) if run.in_process else batch) for batch in batches]
         elements = rows.batches | "Parcels" >> beam.FlatMap(lambda _: parcels)
         elements = elements | "Spread" >> beam.Reshuffle() if len(parcels) > 2 else elements
         return rows.but(self.each("Open", elements, self._opened), size=size)

@@ -1,12 +1,12 @@
 """Bots that cut columns out of text."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated
 
 import polars as pl
 from pydantic import Field
 
+from beam_rda.core.batch import Lineage
 from beam_rda.core.parameters import Column, Columns, Regex, Text, several
 from beam_rda.core.run import Run
 from beam_rda.core.shapes import Action, CheckBot, ValueBot, derived
@@ -20,7 +20,6 @@ from beam_rda.values.columns import HIDDEN, get, is_reserved, overlay
 from beam_rda.values.python import MAX_COLUMNS
 from beam_rda.values.text import text_of
 
-Lineage = Mapping[str, tuple[str, ...]]
 _KINDS = {
     "IP": "ip",
     "IPV4": "ip",

@@ -1,12 +1,11 @@
 """Bots that keep the rows that match."""
 
-from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
 import polars as pl
 
 from beam_rda.bots.dictionaries import DictionaryBot, Rules, keyed
-from beam_rda.core.batch import only
+from beam_rda.core.batch import Lineage, only
 from beam_rda.core.parameters import Columns, checked, lower
 from beam_rda.core.shapes import RowBot, renamed
 from beam_rda.errors import ParameterError
@@ -31,7 +30,7 @@ class Filter(RowBot, name="dm:filter"):
             frame = only(frame, [scope.column(name).values.alias(new) for name, new in query.picks])
         return frame.filter(wanted.fill_null(True))
 
-    def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
+    def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         picks = cfxql.parse(self.query).picks
         return renamed(before, list(picks)) if picks else before
 

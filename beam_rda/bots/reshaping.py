@@ -1,13 +1,12 @@
 """Bots that turn one row into several, or several into one."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import polars as pl
 from pydantic import Field
 
 from beam_rda.bots.extraction import free_name
-from beam_rda.core.batch import in_order
+from beam_rda.core.batch import Lineage, in_order
 from beam_rda.core.parameters import Column, Columns, Text
 from beam_rda.core.shapes import KeyedBot, ValueBot, WholeBot, derived
 from beam_rda.errors import ColumnError, LimitError, ParameterError
@@ -106,7 +105,7 @@ class ExplodeJson(ValueBot, name="dm:explode-json"):
         frame = frame.with_columns(values.gather(positions).alias(name) for name, values in columns.items())
         return put(frame, self.column, loose_from_python("", [kept for _, kept in pairs]).gather(positions))
 
-    def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
+    def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         return derived(before, {name: [self.column] for name in self.__dict__.pop("_added")})
 
 

@@ -26,13 +26,12 @@ _BATCHES_PER_PARTITION = 4
 
 
 class Parcel(NamedTuple):
-    run_id: str
     content: Batch | int
 
     @classmethod
     def of(cls, step: Step, batch: Batch) -> "Parcel":
         run = step.local_run if step.bounded else None
-        return cls(step.run_id, run.spill.put(batch) if run else batch)
+        return cls(run.spill.put(batch) if run else batch)
 
     def open(self, step: Step) -> Batch:
         if isinstance(self.content, Batch):

@@ -14,13 +14,15 @@ from beam_rda.values import frames, hidden
 from beam_rda.values.columns import col, pick, visible
 from beam_rda.values.repeats import distinct_values
 
+Lineage = Mapping[str, tuple[str, ...]]
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Batch:
     """Rows of one window, sorted by their order key. Apply `ToRows` to get plain dicts."""
 
     frame: pl.DataFrame
-    lineage: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    lineage: Lineage = dataclasses.field(default_factory=dict)
     """For each column that was cut out of others, those others, which masking must scrub too. An entry with the
     hidden prefix names the kind of thing that the column holds."""
     open: bool = False

@@ -46,7 +46,7 @@ class Bot(beam.PTransform):
     batch: Batch
     """On a worker, the batch in hand."""
 
-    def __init_subclass__(cls, name: str = "", aliases: Iterable[str] = ()) -> None:
+    def __init_subclass__(cls, name: str = "") -> None:
         """Values without names go to the required parameters first, and then to the class's own."""
         bases = [
             vars(base).get("__annotations__", {}) for base in cls.__mro__ if issubclass(base, Bot) and base is not Bot
@@ -62,7 +62,7 @@ class Bot(beam.PTransform):
         cls.declared = {field: (kinds[field], getattr(cls, field, REQUIRED)) for field in order}
         if name:
             cls.text_name = name
-            registry.register(cls, name, *aliases)
+            registry.register(cls, name)
 
     def __init__(self, *arguments: Any, **given: Any) -> None:
         super().__init__()

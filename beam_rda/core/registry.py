@@ -7,13 +7,13 @@ from beam_rda.errors import RdaError, suggest
 _BOTS: dict[str, Any] = {}
 
 
-def register(bot: type, *names: str) -> None:
-    _BOTS.update(dict.fromkeys(names, bot))
+def register(bot: type, name: str) -> None:
+    _BOTS[name] = bot
 
 
 def every() -> list[Any]:
     """The bots declared so far, in the order of their declaration."""
-    return list(dict.fromkeys(_BOTS.values()))
+    return list(_BOTS.values())
 
 
 def find(name: str) -> Any:

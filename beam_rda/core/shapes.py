@@ -7,7 +7,7 @@ import apache_beam as beam
 import polars as pl
 
 from beam_rda.core import barrier, ordering
-from beam_rda.core.batch import Batch, order_columns, ordered
+from beam_rda.core.batch import Batch, Lineage, order_columns, ordered
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Condition, lower
 from beam_rda.core.run import Rows
@@ -34,7 +34,7 @@ class RowBot(Bot):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         raise NotImplementedError
 
-    def lineage(self, before: Mapping[str, tuple[str, ...]], frame: pl.DataFrame) -> Mapping[str, tuple[str, ...]]:
+    def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         """The batch's lineage after this bot, which was given `frame`."""
         return before
 
@@ -207,7 +207,7 @@ class TwoPassBot(RowBot):
         return rows.but(self.each("Apply", held, self.process, beam.pvalue.AsSingleton(summary)))
 
 
-def derived(before: Mapping[str, tuple[str, ...]], origins: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
+def derived(before: Lineage, origins: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
     """The lineage once each of these columns has been cut out of its origins."""
     after = dict(before)
     for name, sources in origins.items():
@@ -224,7 +224,7 @@ def derived(before: Mapping[str, tuple[str, ...]], origins: Mapping[str, list[st
     return after
 
 
-def renamed(before: Mapping[str, tuple[str, ...]], pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+def renamed(before: Lineage, pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
     """The lineage once only these (old, new) names are left."""
     return {
         new: (
