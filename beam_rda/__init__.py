@@ -44,6 +44,7 @@ def __getattr__(name: str) -> Any:
         "eqr",
         "errors",
         "files",
+        "hub",
         "inventory",
         "languages",
         "launch",

@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import beam_rda.archive.bots
-import beam_rda.bots
-import beam_rda.eqr.bots
-import beam_rda.streams.bots  # noqa: F401
+import beam_rda.launch.known  # noqa: F401
 from beam_rda.core.bot import REQUIRED, Bot
 
 

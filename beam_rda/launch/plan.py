@@ -6,10 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import beam_rda.archive.bots
-import beam_rda.bots
-import beam_rda.eqr.bots
-import beam_rda.streams.bots  # noqa: F401
+import beam_rda.launch.known  # noqa: F401
 from beam_rda.core import parameters, registry
 from beam_rda.core.bot import HINTS, Bot
 from beam_rda.core.run import Run

@@ -1,0 +1,1 @@
+"""The data hub: lake tables that are loaded, expired and searched."""

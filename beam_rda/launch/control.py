@@ -1,0 +1,1 @@
+"""The steps that open blocks, branch and loop."""
