@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 import servers
 from proxy import proxy
+from servers.logins import LDAP_USER
 from servers.recipes import PASSWORD, USER
 
 _NEEDS = {"dataflow": "gcs"}
@@ -19,6 +20,11 @@ _ONE_AT_A_TIME = ("flink", "prism")
 def unavailable(reason):
     """On a user's machine the test is skipped. CI must have everything."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def needed(name):
+    """What a server that must be up says of itself."""
+    return servers.running(name) or unavailable(f"needs a server: sh scripts/servers start {name}")
 
 
 def address(name, port="main"):
@@ -59,8 +65,8 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     for name in (_NEEDS.get(marker.name, marker.name) for marker in item.iter_markers()):
-        if name in servers.RECIPES and not servers.running(name):
-            unavailable(f"needs a server: sh scripts/servers start {name}")
+        if name in servers.RECIPES:
+            needed(name)
 
 
 @pytest.fixture(autouse=True)
@@ -140,3 +146,10 @@ def broker(request, monkeypatch):
 def name():
     """For a stream that no other test has."""
     return f"Test.{secrets.token_hex(6)}"
+
+
+@pytest.fixture
+def ldap():
+    """A profile's `login` for a directory that knows USER by PASSWORD. `address("ldap")` offers StartTLS."""
+    certificate = f"{needed('ldap')['folder']}/cert.pem"
+    return {"ldap_url": f"ldaps://{address('ldap', 'tls')}", "ldap_user": LDAP_USER, "ldap_ca_file": certificate}

@@ -10,9 +10,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .recipes import RECIPES, Site
+from . import logins, recipes
+from .recipes import Site
 
 STATE = Path(__file__).resolve().parents[2] / ".servers"
+RECIPES = {recipe.__name__: recipe for recipe in (logins.ldap, logins.kerberos, *recipes.ALL)}
 
 
 def running(name, state=STATE):

@@ -212,7 +212,4 @@ def mariadb(site):
     return [program, "--no-defaults", *place, "--skip-grant-tables"]
 
 
-RECIPES = {
-    recipe.__name__: recipe
-    for recipe in (opensearch, kafka, flink, prism, s3, gcs, nats, nats_tls, kinesis, postgres, mariadb)
-}
+ALL = (opensearch, kafka, flink, prism, s3, gcs, nats, nats_tls, kinesis, postgres, mariadb)

@@ -1,4 +1,4 @@
-"""Programs from the Go module proxy, Maven Central, conda-forge and npm, each installed once."""
+"""Programs from the Go module proxy, Maven Central, conda-forge, npm, PyPI and Debian, each installed once."""
 
 import os
 import shutil
@@ -64,3 +64,23 @@ def npm(*packages):
     return _installed(
         packages[0], "npm", lambda folder: ["install", "--silent", "--ignore-scripts", "--prefix", folder, *packages]
     )
+
+
+def pypi(package):
+    """The package alone, out of reach of the project's environment."""
+    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps", "--no-compile"]
+    return _installed(package, sys.executable, lambda folder: [*install, "--target", folder, package])
+
+
+def debian(*packages):
+    """The root of these and of what the system lacks for them. They are only unpacked, so that no service starts."""
+    script = """
+        mkdir -p "$0/debs/partial" && cd "$0"
+        [ "$(id -u)" != 0 ] || apt-get update -qq
+        apt-get install -qqy --download-only --reinstall --no-install-recommends -o APT::Sandbox::User="$(id -un)" \\
+            -o Debug::NoLocking=1 -o Dir::Cache::archives="$0/debs" "$@" >/dev/null
+        for each in debs/*.deb; do dpkg-deb --extract "$each" .; done
+    """
+    if not shutil.which("apt-get"):
+        raise SystemExit(f"Installing {packages[0]} needs Debian's apt-get.")
+    return _installed(packages[0], "sh", lambda folder: ["-ec", script, folder, *packages])
