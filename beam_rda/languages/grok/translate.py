@@ -53,7 +53,7 @@ class Translation(NamedTuple):
 
 def translate(pattern: str, library: Library, compact: bool = False) -> Translation:
     """`compact` makes subroutines of long named patterns, since a compiled regex is limited to 64 kB."""
-    row, lines = _Translator(library, False, compact), _Translator(library, True, compact)
+    row, lines = Translator(library, False, compact), Translator(library, True, compact)
     row_regex, lines_regex = row.regex(pattern), lines.regex(pattern)
     try:
         for regex in (row_regex, lines_regex):
@@ -73,7 +73,7 @@ def _matches_newline(atom: str) -> bool:
         return False  # reported when the whole pattern is compiled
 
 
-class _Translator:
+class Translator:
     def __init__(self, library: Library, in_lines: bool, compact: bool) -> None:
         self.library = library
         self.in_lines = in_lines

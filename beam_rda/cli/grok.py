@@ -1,0 +1,119 @@
+"""`grok`."""
+
+import codecs
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from beam_rda.cli.arguments import Traceback
+from beam_rda.errors import PipelineError, TextError, show_at
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from beam_rda.languages.grok.progress import Stop
+
+_AROUND = 50
+"""How many characters of a long line are shown on each side of a place in it."""
+
+
+def grok(
+    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="Such as '%{IP:client} %{WORD:verb}'.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A path, glob or URL of lines, or - for stdin.")],
+    limit: Annotated[int, typer.Option(min=0, help="Show so many lines that match, and so many that do not.")] = 3,
+    patterns_dir: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Pattern files in Logstash's layout, or their folder.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of the file.")] = "utf-8",
+    traceback: Traceback = False,
+) -> None:
+    """Try a pattern: show its captures and, for a line that fails, how far it got. The status is then 1."""
+    from beam_rda.core.storage import read_text
+    from beam_rda.files.listing import list_files
+    from beam_rda.languages.grok import Matcher, library
+    from beam_rda.languages.grok.matcher import NO_MATCH, NO_TEXT, TOO_HARD
+    from beam_rda.languages.grok.progress import Progress
+
+    texts = (read_text(each.url) for name in patterns_dir or [] for each in list_files(name))
+    known = library.built_in() | library.read_patterns(texts)
+    try:
+        matcher = Matcher([pattern], known)
+    except TextError as error:
+        raise PipelineError(show_at(pattern, "PATTERN", error)) from None
+    progress, good, bad = Progress(pattern, known), 0, 0
+    for lines in _lines(file, encoding):
+        captures, why = matcher.match(lines["raw"])
+        why = lines["fault"].fill_null(why)
+        failed = why.is_not_null()
+        chosen = (~failed).arg_true().head(max(0, limit - good)), failed.arg_true().head(max(0, limit - bad))
+        for at in sorted([*chosen[0], *chosen[1]]):
+            raw, source, number, fault = lines.row(at)
+            print(f"{source}:{number}: {'no match' if why[at] == NO_MATCH else why[at] or 'matches'}.")
+            if why[at] == NO_MATCH and (stop := progress.stop_in(raw)):
+                print(*_stopped(raw, stop), sep="\n")
+            elif not fault and why[at] not in (NO_MATCH, NO_TEXT, TOO_HARD):
+                sys.stdout.writelines(f"{line}\n" for line in _captured(captures[at]))
+            print()
+        good, bad = good + int((~failed).sum()), bad + int(failed.sum())
+    print(f"{good:,} of {good + bad:,} lines match.")
+    raise typer.Exit(bool(bad))
+
+
+def _lines(name: str, encoding: str) -> Iterator["pl.DataFrame"]:
+    """Each line as `files:loadfile` reads it, with its file, its number, and why it cannot be read."""
+    import polars as pl
+
+    from beam_rda.core.storage import shown
+    from beam_rda.files.formats import FORMATS
+    from beam_rda.files.formats.base import Options, Split
+    from beam_rda.files.listing import find_files
+    from beam_rda.values import hidden
+
+    try:
+        options = Options(encoding=codecs.lookup(encoding).name, source_columns=True)
+    except LookupError:
+        raise typer.BadParameter("there is no such encoding", param_hint="--encoding") from None
+    with tempfile.NamedTemporaryFile() as piped:
+        if name == "-":
+            shutil.copyfileobj(sys.stdin.buffer, piped)
+            piped.flush()
+        files = find_files(piped.name if name == "-" else name)
+        for file in files:
+            source = "stdin" if name == "-" else shown(name if len(files) == 1 else file.url)
+            for frame in FORMATS["lines"].frames(Split(0, file), options):
+                fault = pl.col(hidden.ERROR) if hidden.ERROR in frame.columns else pl.lit(None, pl.String)
+                yield frame.select("raw", source=pl.lit(source), number=hidden.LINE, fault=fault)
+
+
+def _printable(text: str) -> str:
+    """A log line must not be able to drive the terminal, and a tab or a space that does not break should show."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _captured(row: "pl.DataFrame") -> Iterator[str]:
+    from beam_rda.values.text import text_of
+
+    width = max(map(len, row.columns), default=0)
+    for series in row:
+        if (value := text_of(series)[0]) is not None:
+            yield _printable(f"  {series.name:{width}}  {value}")
+
+
+def _stopped(line: str, stop: "Stop") -> Iterator[str]:
+    yield from _underlined("got to", line, stop.position, stop.position + 1)
+    yield from _underlined("wanted", stop.text, stop.start, stop.end)
+    if stop.inside:
+        yield f"  in      {' > '.join(stop.inside)}"
+
+
+def _underlined(title: str, text: str, start: int, end: int) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    before = _printable("…" * (start > _AROUND) + text[max(0, start - _AROUND) : start])
+    marked, after = _printable(text[start:end]), _printable(text[end : end + _AROUND])
+    yield f"  {title}  {before}{marked}{after}{'…' * (len(text) > end + _AROUND)}"
+    yield " " * (len(title) + 4 + cell_len(before)) + "^" * max(1, cell_len(marked))
