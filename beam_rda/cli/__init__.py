@@ -2,18 +2,34 @@
 
 import typer
 
-from beam_rda.cli import archive, archive_care, bots, check, datasets, eqr, etl, pseudonym, run, runs, streams
+from beam_rda.cli import (
+    archive,
+    archive_care,
+    bots,
+    check,
+    datasets,
+    eqr,
+    etl,
+    grok,
+    pseudonym,
+    run,
+    runs,
+    streams,
+    test,
+)
 from beam_rda.cli.arguments import WITH_BEAM_OPTIONS
+from beam_rda.process import main as as_command
 
 app = typer.Typer(
     help="Run log, event and inventory pipelines on Apache Beam.",
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 app.command(context_settings=WITH_BEAM_OPTIONS)(run.run)
 app.command()(check.check)
+app.command()(test.test)
+app.command()(grok.grok)
 app.command()(bots.bots)
 app.command()(pseudonym.pseudonym)
 app.command()(runs.runs)
@@ -35,3 +51,8 @@ app.add_typer(eqr.app, name="eqr")
 app.add_typer(etl.app, name="etl")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(streams.app, name="streams")
+
+
+def main() -> None:
+    """The console script."""
+    as_command(app)

@@ -5,10 +5,13 @@ from typing import Annotated
 
 import typer
 
+from beam_rda.cli import completion
 from beam_rda.cli.arguments import Shown, Workspace
 from beam_rda.errors import FileError, suggest
 
 app = typer.Typer(help="List, show and delete saved datasets.", no_args_is_help=True, rich_markup_mode=None)
+
+_NAME = typer.Argument(autocompletion=completion.datasets)
 
 
 def _folder(name: str, workspace: str | None) -> str:
@@ -44,7 +47,7 @@ def list_(workspace: Workspace = None) -> None:
 
 @app.command()
 def show(
-    name: str,
+    name: Annotated[str, _NAME],
     shown: Annotated[Shown | None, typer.Option("--print", help="Write all the rows, and not a preview.")] = None,
     workspace: Workspace = None,
 ) -> None:
@@ -63,7 +66,7 @@ def show(
 
 
 @app.command()
-def rm(names: list[str], workspace: Workspace = None) -> None:
+def rm(names: Annotated[list[str], _NAME], workspace: Workspace = None) -> None:
     """Delete datasets."""
     from beam_rda.files import store
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from beam_rda.cli import completion
 from beam_rda.cli.arguments import WITH_BEAM_OPTIONS, Traceback, Workspace
 
 app = typer.Typer(
@@ -15,7 +16,9 @@ app = typer.Typer(
 Words = Annotated[
     list[str],
     typer.Argument(
-        metavar="SYSTEM [MODEL...]", help="A name in systems/, or a file. Options written --name=value go to Beam."
+        metavar="SYSTEM [MODEL...]",
+        help="A name in systems/, or a file. Options written --name=value go to Beam.",
+        autocompletion=completion.systems,
     ),
 ]
 Target = Annotated[

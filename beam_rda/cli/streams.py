@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from beam_rda.cli import completion
 from beam_rda.cli.arguments import Follow, OpenSearch, Rejects, Streams, Traceback, Workspace
 from beam_rda.errors import StreamError, suggest
 
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="List and delete streams, and reset groups.", no_args_is_help=True, rich_markup_mode=None)
 
-Name = Annotated[str, typer.Option("--name", metavar="NAME", help="The stream.")]
+Name = Annotated[str, typer.Option("--name", metavar="NAME", help="The stream.", autocompletion=completion.streams)]
+_NAME = typer.Argument(autocompletion=completion.streams)
 Reset = Annotated[str, typer.Option(metavar="earliest|latest", help="Where a new group starts.")]
 
 
@@ -110,7 +112,7 @@ def list_(
 
 @app.command()
 def reset(
-    name: str,
+    name: Annotated[str, _NAME],
     group: Annotated[str, typer.Option(metavar="NAME")],
     latest: Annotated[bool, typer.Option("--latest", help="Skip to the end.")] = False,
     workspace: Workspace = None,
@@ -125,7 +127,12 @@ def reset(
 
 
 @app.command()
-def rm(names: list[str], workspace: Workspace = None, streams: Streams = None, opensearch: OpenSearch = None) -> None:
+def rm(
+    names: Annotated[list[str], _NAME],
+    workspace: Workspace = None,
+    streams: Streams = None,
+    opensearch: OpenSearch = None,
+) -> None:
     """Delete streams, with their messages, positions and kept rows."""
     transport, store = _open(workspace, streams, opensearch)
     carried, kept = list(transport.streams()), store.names() if store else []
