@@ -2,7 +2,7 @@
 
 import copy
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,9 @@ HINTS = ("_max_procs", "cache", "cache_refresh_seconds")
 """Parameters that every bot accepts and none needs."""
 
 REQUIRED: Any = object()
+
+_ONCE_APPLIED = ("published", "position")
+"""What applying a bot leaves on it, for the rest of the graph."""
 
 
 class Bot(beam.PTransform):
@@ -49,6 +52,7 @@ class Bot(beam.PTransform):
     """Set once the bot is applied."""
     batch: Batch
     """On a worker, the batch in hand."""
+    _originals: Sequence["Bot"] = ()
 
     def __init_subclass__(cls, name: str = "") -> None:
         """Values without names go to the required parameters first, and then to the class's own."""
@@ -84,6 +88,7 @@ class Bot(beam.PTransform):
         """The value of each parameter, and all that is wrong with them one by one."""
         title, problems = cls.text_name or cls.__name__, []
         values = {name: default for name, (_, default) in cls.declared.items()}
+        given = {f"{name}_" if f"{name}_" in cls.declared else name: value for name, value in given.items()}
         extra = {name: value for name, value in given.items() if name not in cls.declared}
         if "pairs" in cls.declared:
             extra.pop(HINTS[0], None)
@@ -120,9 +125,13 @@ class Bot(beam.PTransform):
         return copy.copy(self)
 
     def with_exception_handling(self) -> Self:
-        """The same bot, giving `(good, rejects)`: a row error no longer fails the job."""
-        self._diverts = True
-        return self
+        """A bot like this one that gives `(good, rejects)`: a row error no longer fails the job.
+
+        This one stays as it is. Once the other is applied, both have its `published` or `position`.
+        """
+        bot = self.copy()
+        bot._diverts, bot._originals = True, [self, *self._originals]
+        return bot
 
     def expand(self, given: Any) -> Any:
         run = Run.of(given.pipeline)
@@ -135,6 +144,8 @@ class Bot(beam.PTransform):
             run.workers.need(bot.extra)
             bot.look(run)
             rows = bot.build(bot.take(given))
+        for original in self._originals:
+            original.__dict__.update({name: value for name, value in vars(self).items() if name in _ONCE_APPLIED})
         if bot.types_vary:
             rows = barrier.settle(bot.step, rows)
         if rows.batches.element_type is Batch:
@@ -205,7 +216,7 @@ class Bot(beam.PTransform):
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the graph, and whatever a `cached_property` has worked out."""
         cached = {name for name in vars(self) if hasattr(getattr(type(self), name, None), "attrname")}
-        left_out = {"pipeline", "_graph", "batch", "side", "_used", "published", "position", *cached}
+        left_out = {"pipeline", "_graph", "batch", "side", "_used", "_originals", *_ONCE_APPLIED, *cached}
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
 
