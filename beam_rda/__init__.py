@@ -3,6 +3,7 @@
 The names are imported when first used, so that the command line's help does not wait for Beam.
 """
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -31,9 +32,12 @@ def main(
     as_command(command)
 
 
-def __getattr__(name: str) -> Any:
-    import importlib
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext beam_rda` gives a notebook the `%%rda` cell magic."""
+    importlib.import_module("beam_rda.notebook").load_ipython_extension(ipython)
 
+
+def __getattr__(name: str) -> Any:
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
     if name in (

@@ -20,17 +20,20 @@ from beam_rda.bots.comparing import Diff
 from beam_rda.bots.computing import Eval, Map
 from beam_rda.bots.conversion import ChangeTimeFormat, ReplaceData, ToType
 from beam_rda.bots.dedup import Dedup
+from beam_rda.bots.describing import Metadata
 from beam_rda.bots.dns import DnsIpToName, DnsNameToIp
 from beam_rda.bots.edges import FromRows, ToRows
 from beam_rda.bots.enrichment import Enrich, EnrichUsingIpCidr, EnrichUsingRuleDict
 from beam_rda.bots.extraction import Extract, Grok, ParseKv
-from beam_rda.bots.filters import Filter, FilterUsingDict, SafeFilter, TimeFilter
+from beam_rda.bots.filters import Filter, FilterUsingDict, RecallQuery, SafeFilter, TimeFilter
 from beam_rda.bots.geo import Lookup
 from beam_rda.bots.integrity import CheckColumns, CheckIntegrity, ValidateData
 from beam_rda.bots.masking import Mask, Pseudonymize, Redact
 from beam_rda.bots.nlp import AnalyzeSentiment, ExtractKeywords, ExtractNamedEntities, Summarize
-from beam_rda.bots.reshaping import Explode, ExplodeJson, Implode, Transpose
+from beam_rda.bots.pacing import Gc, SetTracingContext, Sleep
+from beam_rda.bots.reshaping import Explode, ExplodeJson, Implode, Melt, Transpose
 from beam_rda.bots.rows import AddRow, DropNull, Empty, Head, Sample, Sort, Tail
+from beam_rda.bots.strings import CopyColumns, ManipulateString, StringToColumns, ToJson
 from beam_rda.bots.windows import WindowBy
 from beam_rda.core.parameters import Column, Columns
 from beam_rda.core.positions import Commit
@@ -78,6 +81,7 @@ __all__ = [
     "Commit",
     "Concat",
     "ConcatInputDataset",
+    "CopyColumns",
     "CreateLogarchiveRepo",
     "CreatePersistentStream",
     "DatabaseError",
@@ -104,6 +108,7 @@ __all__ = [
     "FixNull",
     "FixNullRegex",
     "FromRows",
+    "Gc",
     "Grok",
     "GroupBy",
     "Head",
@@ -117,9 +122,12 @@ __all__ = [
     "LogarchiveReplay",
     "LogarchiveSave",
     "Lookup",
+    "ManipulateString",
     "Map",
     "Mask",
+    "Melt",
     "MergeColumns",
+    "Metadata",
     "ParameterError",
     "ParseKv",
     "PipelineError",
@@ -129,6 +137,7 @@ __all__ = [
     "RdaError",
     "ReadStream",
     "Recall",
+    "RecallQuery",
     "Redact",
     "RenameColumns",
     "ReplaceData",
@@ -141,12 +150,16 @@ __all__ = [
     "Save",
     "SaveFile",
     "SelectColumns",
+    "SetTracingContext",
+    "Sleep",
     "Sort",
     "Steps",
     "StreamError",
+    "StringToColumns",
     "Summarize",
     "Tail",
     "TimeFilter",
+    "ToJson",
     "ToRows",
     "ToType",
     "Transpose",

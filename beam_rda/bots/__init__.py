@@ -8,6 +8,7 @@ from beam_rda.bots import (  # noqa: F401
     computing,
     conversion,
     dedup,
+    describing,
     dns,
     enrichment,
     extraction,
@@ -16,7 +17,9 @@ from beam_rda.bots import (  # noqa: F401
     integrity,
     masking,
     nlp,
+    pacing,
     reshaping,
     rows,
+    strings,
 )
 from beam_rda.files import datasets, loadfile, savefile  # noqa: F401

@@ -8,9 +8,10 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
+from beam_rda.bots.lineage import joined
 from beam_rda.core.batch import Lineage, only
 from beam_rda.core.parameters import Column, Columns, Constant, Regex, Text
-from beam_rda.core.shapes import RowBot, TwoPassBot, ValueBot, derived, renamed
+from beam_rda.core.shapes import RowBot, TwoPassBot, ValueBot, renamed
 from beam_rda.errors import ColumnError, ParameterError, suggest
 from beam_rda.languages import regex
 from beam_rda.values import frames
@@ -154,13 +155,13 @@ class MergeColumns(ValueBot, name="dm:mergecolumns"):
         texts = [
             as_text(col(name), frame.schema[name]) for name in matching(self, frame, self.include, self.exclude)
         ] or [pl.lit(None, pl.String)]
-        joined = pl.concat_str(texts, separator=self.sep, ignore_nulls=True)
+        whole = pl.concat_str(texts, separator=self.sep, ignore_nulls=True)
         return frame.with_columns(
-            pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(joined).alias(self.to)
+            pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(whole).alias(self.to)
         )
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
-        return derived(before, {name: [self.to] for name in matching(self, frame, self.include, self.exclude)})
+        return joined(before, self.to, matching(self, frame, self.include, self.exclude))
 
 
 class FixNull(ValueBot, name="dm:fixnull"):

@@ -1,5 +1,6 @@
 """Bots that compute columns."""
 
+import datetime as dt
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -8,12 +9,13 @@ import polars as pl
 import polars_hash
 from pydantic import Field
 
+from beam_rda.bots.lineage import followed, joined
 from beam_rda.core.batch import Lineage
 from beam_rda.core.parameters import Column, Columns, Constant, Text, lower
-from beam_rda.core.shapes import ValueBot, derived
+from beam_rda.core.shapes import ValueBot
 from beam_rda.errors import ParameterError
 from beam_rda.languages import regex, times
-from beam_rda.languages.expressions import Expression
+from beam_rda.languages.expressions import Expression, Origin
 from beam_rda.values import frames, hidden
 from beam_rda.values.columns import get, put
 from beam_rda.values.python import from_python
@@ -51,7 +53,7 @@ class Eval(ValueBot, name="dm:eval"):
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         for name, expression in self.expressions.items():
-            before = _followed(before, name, expression.origin)
+            before = _computed(before, name, expression)
         return before
 
 
@@ -127,7 +129,7 @@ class Map(ValueBot, name="dm:map"):
         return Expression(texts.get(self.func, f"x.{self.func}()"))
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        values, why = self._mapped(frame)
+        values, why = self.mapped(frame, self.step.now)
         frame = put(frame, self.target, values)
         if why is not None and self._skip_errors:
             self.step.count(errors_skipped=why.count())
@@ -137,11 +139,11 @@ class Map(ValueBot, name="dm:map"):
             else hidden.flag(frame, why.is_not_null(), self.sources[0] or self.target, why)
         )
 
-    def _mapped(self, frame: pl.DataFrame) -> tuple[pl.Series, pl.Series | None]:
+    def mapped(self, frame: pl.DataFrame, now: dt.datetime) -> tuple[pl.Series, pl.Series | None]:
         if self.func == "fixed":
             return from_python("", [self.value]).new_from_index(0, frame.height), None
         if self.func in _NO_INPUT:
-            return self.expression.evaluate(frame, self.step.now)
+            return self.expression.evaluate(frame, now)
         values = get(frame, self.sources[0])
         match self.func:
             case None:
@@ -159,7 +161,7 @@ class Map(ValueBot, name="dm:map"):
                 return found, pl.select(pl.when(failed).then(pl.lit(regex.TOO_HARD))).to_series()
             case "datetime" | "ts_to_datetimestr":
                 given, wanted = ("datetimestr", "ms") if self.func == "datetime" else (self.unit, "datetimestr")
-                read = times.read_times(values, [given], "UTC", times.arrivals(frame, self.step.now))
+                read = times.read_times(values, [given], "UTC", times.arrivals(frame, now))
                 why = (
                     times.why_unread(values).set(read.is_not_null() | blank_of(values), None)
                     if read.null_count() > values.null_count()
@@ -167,7 +169,7 @@ class Map(ValueBot, name="dm:map"):
                 )
                 return times.write_times(read, wanted, "UTC"), why
         keeps_list = self.func == "slice" and isinstance(values.dtype, pl.List)
-        return self.expression.evaluate((values if keeps_list else text_of(values)).to_frame("x"), self.step.now)
+        return self.expression.evaluate((values if keeps_list else text_of(values)).to_frame("x"), now)
 
     def _joined(self, columns: list[pl.Series]) -> pl.Series:
         sep = " " if self.sep is None else self.sep
@@ -175,25 +177,25 @@ class Map(ValueBot, name="dm:map"):
             each.list.eval(pl.element().cast(pl.String)).list.join(sep) if _is_flat_list(each.dtype) else text_of(each)
             for each in columns
         ]
-        joined = pl.concat_str(texts, separator=sep, ignore_nulls=True)
-        return pl.select(pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(joined)).to_series()
+        whole = pl.concat_str(texts, separator=sep, ignore_nulls=True)
+        return pl.select(pl.when(pl.any_horizontal(text.is_not_null() for text in texts)).then(whole)).to_series()
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
+        return self.lineage_as(self.target, before)
+
+    def lineage_as(self, target: str, before: Lineage) -> Lineage:
         if self.func == "evaluate":
-            return _followed(before, self.target, self.expression.origin)
-        cuts = self.func in ("match", "split", "slice", "strip")
-        return _followed(before, self.target, (self.sources[0], not cuts) if cuts or self.func is None else None)
+            return _computed(before, target, self.expression)
+        if self.func == "join":
+            return joined(before, target, self.sources)
+        if self.func in ("match", "slice", "split", "strip"):
+            return followed(before, target, Origin(self.sources[0], True, self.func in ("split", "strip")))
+        is_copy = self.func in (None, "lower", "upper", "replace", "concat", "when_null")
+        return followed(before, target, Origin(self.sources[0]) if is_copy else None)
 
 
-def _followed(before: Lineage, target: str, origin: tuple[str, bool] | None) -> Lineage:
-    """A piece is cut out of its source. A copy has the origins of its original, and must be scrubbed like it."""
-    if origin is None:
-        return before
-    source, is_whole = origin
-    if not is_whole:
-        return derived(before, {target: [source]})
-    copied = derived(before, {name: [target] for name, sources in before.items() if source in sources})
-    return copied | {target: tuple(name for name in before.get(source, ()) if name != target)}
+def _computed(before: Lineage, target: str, expression: Expression) -> Lineage:
+    return joined(followed(before, target, expression.origin), target, expression.parts)
 
 
 def _is_flat_list(dtype: pl.DataType) -> bool:

@@ -7,23 +7,24 @@ import polars as pl
 from beam_rda.bots.dictionaries import DictionaryBot, Rules, keyed
 from beam_rda.core.batch import Lineage, only
 from beam_rda.core.parameters import Columns, checked, lower
+from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot, renamed
 from beam_rda.errors import ParameterError
+from beam_rda.files.datasets import Recall, Stack
 from beam_rda.languages import cfxql
 from beam_rda.values.columns import HIDDEN
 
+Query = Annotated[str, checked(cfxql.parse)]
 
-class Filter(RowBot, name="dm:filter"):
-    """Keep the rows that match a CFXQL query, and the columns that its GET names."""
 
-    prefixes = "*#"
-    example = "*dm:filter  status >= 500 and host is not 'web2'  GET host, status as 'code'"
+class Querying(RowBot):
     missing_is_null: ClassVar[bool] = False
 
-    query: Annotated[str, checked(cfxql.parse)]
+    def parsed(self) -> cfxql.Query:
+        raise NotImplementedError
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        query, scope = cfxql.parse(self.query), cfxql.Scope(frame, self.step.now, self.missing_is_null)
+        query, scope = self.parsed(), cfxql.Scope(frame, self.step.now, self.missing_is_null)
         wanted = scope.matches(query)
         frame = scope.flag(frame, wanted.is_null())
         if query.picks:
@@ -31,8 +32,20 @@ class Filter(RowBot, name="dm:filter"):
         return frame.filter(wanted.fill_null(True))
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
-        picks = cfxql.parse(self.query).picks
+        picks = self.parsed().picks
         return renamed(before, list(picks)) if picks else before
+
+
+class Filter(Querying, name="dm:filter"):
+    """Keep the rows that match a CFXQL query, and the columns that its GET names."""
+
+    prefixes = "*#"
+    example = "*dm:filter  status >= 500 and host is not 'web2'  GET host, status as 'code'"
+
+    query: Query
+
+    def parsed(self) -> cfxql.Query:
+        return cfxql.parse(self.query)
 
 
 class SafeFilter(Filter, name="dm:safe-filter"):
@@ -50,6 +63,24 @@ class TimeFilter(Filter, name="dm:time-filter"):
     def check(self) -> None:
         if not any(test.operator in ("before", "after", "during") for test in cfxql.parse(self.query).tests()):
             raise ParameterError("A time filter needs a test with before, after or during.", "query")
+
+
+class RecallQuery(Recall, Querying, name="dm:recall-query"):
+    """Replace the rows with those of a dataset that match a CFXQL query."""
+
+    example = """@dm:save  name = 'temp-all'
+--> @dm:recall-query  name = 'temp-all' & query = "status >= 500 GET host, status" """.strip()
+
+    query_: Query = "*"  # one named `query` would be the step's own query, and this is written as a parameter
+    """It may end with GET."""
+
+    def parsed(self) -> cfxql.Query:
+        return cfxql.parse(self.query_)
+
+    def build(self, rows: Rows) -> Rows:
+        pipeline = rows.batches.pipeline
+        recalled = pipeline | "Recall" >> Stack([self.__dict__.pop("pieces")])
+        return Querying.build(self, Run.of(pipeline).rows[recalled])
 
 
 class FilterUsingDict(DictionaryBot, name="dm:filter-using-dict"):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import BeforeValidator, Field
 
+from beam_rda.bots.lineage import MELTED
 from beam_rda.core.parameters import Columns, Regex, lower, split
 from beam_rda.core.run import Run
 from beam_rda.core.shapes import ValueBot
@@ -40,6 +41,10 @@ class Hiding(ValueBot):
             try:
                 text = text_of(get(frame, source))
             except MissingColumnError:
+                continue
+            if any(MELTED in sources[name] for name in names):  # the text holds the other rows' values too
+                self.step.count(source_masked_whole=text.count())
+                frame = put(frame, source, privacy.masked(text))
                 continue
             kinds = {
                 name: [kind.removeprefix(HIDDEN) for kind in sources[name] if kind.startswith(HIDDEN)] for name in names

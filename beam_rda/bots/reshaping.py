@@ -1,14 +1,16 @@
 """Bots that turn one row into several, or several into one."""
 
+from functools import reduce
 from typing import Annotated, Any
 
 import polars as pl
 from pydantic import Field
 
 from beam_rda.bots.extraction import free_name
-from beam_rda.core.batch import Lineage, in_order
+from beam_rda.bots.lineage import MELTED
+from beam_rda.core.batch import Lineage, in_order, only
 from beam_rda.core.parameters import Column, Columns, Text
-from beam_rda.core.shapes import KeyedBot, ValueBot, WholeBot, derived
+from beam_rda.core.shapes import KeyedBot, RowBot, ValueBot, WholeBot, derived, renamed
 from beam_rda.errors import ColumnError, LimitError, ParameterError
 from beam_rda.files.formats.json_rows import loads
 from beam_rda.values import frames, hidden
@@ -17,7 +19,7 @@ from beam_rda.values.digests import comparable
 from beam_rda.values.python import frame_of, from_python, loose_from_python, to_json, to_python
 from beam_rda.values.repeats import distinct_values
 from beam_rda.values.text import as_text, text_of
-from beam_rda.values.types import MIXED, is_mixed
+from beam_rda.values.types import MIXED, covering_type, is_mixed
 
 MAX_TRANSPOSED_ROWS, MAX_TRANSPOSED_CELLS = 10_000, 10_000_000
 
@@ -107,6 +109,52 @@ class ExplodeJson(ValueBot, name="dm:explode-json"):
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
         return derived(before, {name: [self.column] for name in self.__dict__.pop("_added")})
+
+
+class Melt(RowBot, name="dm:melt"):
+    """Turn each row into one for each of its other columns, with that column's name and value.
+
+    A row's results stay together. Values of differing types keep their types.
+    """
+
+    multiplies = True
+    example = "@dm:head  n = 2\n--> @dm:melt  id_cols = 'host' & value_cols = 'status,bytes'"
+
+    id_cols: Columns
+    """Repeated in each row."""
+    var_col_name: Column = "variable"
+    value_col_name: Column = "value"
+    value_cols: Columns | None = None
+    """By default all the others. Columns that are not named are dropped."""
+
+    def check(self) -> None:
+        names = [*self.id_cols, self.var_col_name, self.value_col_name]
+        if len(set(names)) < len(names):
+            raise ParameterError("id_cols, var_col_name and value_col_name must all differ.", "id_cols")
+
+    def melted(self, frame: pl.DataFrame) -> list[str]:
+        return self.value_cols or [name for name in visible(frame) if name not in self.id_cols]
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        kept = only(frame, [find(frame.schema, name).values.alias(name) for name in self.id_cols])
+        names = self.melted(frame)
+        if not names and frame.height:
+            raise ColumnError("There is no column to melt: all are in id_cols.")
+        columns = [get(frame, name) for name in names] or [pl.Series()]
+        dtype = reduce(covering_type, (values.dtype for values in columns))
+        stacked = pl.concat(frames.convert(values, dtype) for values in columns)
+        places = pl.int_range(len(stacked), eager=True)
+        row, column = places // len(columns), places % len(columns)
+        return kept[row].with_columns(
+            pl.Series(self.var_col_name, names, pl.String).gather(column),
+            stacked.gather(column * frame.height + row).alias(self.value_col_name),
+        )
+
+    def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
+        kept, names = [(name, name) for name in self.id_cols], self.melted(frame)
+        after = renamed(before, [*kept, *((name, self.value_col_name) for name in names)])
+        holders = [name for name in self.id_cols if any(name in before.get(each, ()) for each in names)]
+        return after | {self.value_col_name: (*holders, MELTED)}
 
 
 class Implode(KeyedBot, name="dm:implode"):

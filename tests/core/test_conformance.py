@@ -69,7 +69,7 @@ def test_no_rows_keep_their_schema(bot, example_params):
     else:
         assert empty_schema == schema
     is_source = bot.is_source and bot.text_name in bot.example.split()[0]
-    assert bool(found) == (is_source or bot.text_name in ("dm:addrow", "dm:transpose"))
+    assert bool(found) == (is_source or bot.text_name in ("dm:addrow", "dm:transpose", "dm:metadata"))
 
 
 @every_bot
@@ -88,6 +88,8 @@ def test_columns_of_nothing_but_nulls(bot, example_params):
             outcome(example(bot, "untyped.jsonl"), params)
     elif bot.text_name == "dm:fixnull-regex":  # 0 is text in a column of text
         assert {row["user"] for row in outcome(example(bot, "untyped.jsonl"), params)[1]} == {0}
+    elif bot.text_name == "dm:metadata":  # it tells the types apart
+        assert {row["type"] for row in outcome(example(bot, "untyped.jsonl"), params)[1]} == {"null"}
     else:
         assert outcome(example(bot, "untyped.jsonl"), params)[1] == outcome(example(bot, "typed.parquet"), params)[1]
 

@@ -4,7 +4,7 @@ import ast
 import copy
 import datetime as dt
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -31,6 +31,17 @@ _REASONS: dict[type, str] = {
 """Python's own messages quote values."""
 
 _CUTTING = {"split", "rsplit", "partition", "rpartition", "strip", "lstrip", "rstrip", "removeprefix", "removesuffix"}
+_RESPELLING = {"lower", "upper", "title", "capitalize", "casefold", "swapcase", "replace"}
+
+
+class Origin(NamedTuple):
+    """The one column whose text a result is made of."""
+
+    column: str
+    cuts: bool = False
+    """The result is a piece of that text, or its pieces."""
+    keeps_all: bool = True
+    """Whatever could be found in that text may be found in the result."""
 
 
 class Expression:
@@ -52,17 +63,13 @@ class Expression:
             raise TextError(f"The expression always fails: {reason}.", 0, len(text))
 
     @property
-    def origin(self) -> tuple[str, bool] | None:
-        """If the result is one column's value or a piece of its text: that column, and whether it is the whole."""
-        node = self.tree
-        while not isinstance(node, ast.Name):
-            if isinstance(node, ast.Subscript):
-                node = node.value
-            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _CUTTING:
-                node = node.func.value
-            else:
-                return None
-        return node.id, node is self.tree
+    def origin(self) -> Origin | None:
+        return _origin(self.tree)
+
+    @property
+    def parts(self) -> list[str]:
+        """The columns whose text the result strings together, as in `a + ':' + b` or an f-string."""
+        return _parts(self.tree) if self.origin is None and syntax.evident_type(self.tree) is str else []
 
     def evaluate(
         self, frame: pl.DataFrame, now: dt.datetime, varies: bool = False, by_columns: bool = True
@@ -122,6 +129,28 @@ class Expression:
             if not faults:
                 return final_type(survey_python([built_in(values[0])]))
         return MIXED
+
+
+def _origin(node: ast.expr) -> Origin | None:
+    match node:
+        case ast.Name(name) | ast.Subscript(ast.Name("row"), ast.Constant(str(name))):
+            return Origin(name)
+        case ast.Subscript(value) if inner := _origin(value):
+            return Origin(inner.column, cuts=True, keeps_all=False)
+        case ast.Call(ast.Attribute(value, method)) if method in _CUTTING | _RESPELLING and (inner := _origin(value)):
+            return inner._replace(cuts=inner.cuts or method in _CUTTING)
+    return None
+
+
+def _parts(node: ast.expr) -> list[str]:
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            return _parts(left) + _parts(right)
+        case ast.JoinedStr(values):
+            return [name for value in values for name in _parts(value)]
+        case ast.FormattedValue(value) | ast.Call(ast.Name("str"), [value]):
+            return _parts(value)
+    return [origin.column] if (origin := _origin(node)) and origin.keeps_all else []
 
 
 def _by_columns(tree: ast.expr, inputs: pl.DataFrame, now: dt.datetime) -> tuple[pl.Series | None, pl.Series | None]:
