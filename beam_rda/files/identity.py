@@ -50,8 +50,8 @@ def _scan(file: File, encoding: str, stops: tuple[int, ...]) -> tuple[str, int, 
     return hashlib.sha256(first_line).hexdigest(), at, digests | {at: (hasher.hexdigest(), ALL)}
 
 
-def taken(files: Sequence[File], loads: Sequence[Load], encoding: str) -> list[int]:
-    """For each file, how many bytes of its content the loads cover."""
+def taken(files: Sequence[File], loads: Sequence[Load], encoding: str, copies: bool = False) -> list[int]:
+    """For each file, how many bytes of its content the loads cover. With `copies`, they cover a whole copy too."""
     unchanged = {(load.url, load.size, load.modified) for load in loads if load.modified}
     by_head: dict[str | None, list[Load]] = {}
     for load in loads:
@@ -80,8 +80,11 @@ def taken(files: Sequence[File], loads: Sequence[Load], encoding: str) -> list[i
         homes = [] if is_web(load.url) else list_files(load.url, required=False)
         return not any(found == load for home in homes if home.url == load.url for found, _ in covering(home))
 
+    def counts(load: Load, amount: int, url: str) -> bool:
+        return load.url == url or (copies and amount == ALL) or has_moved(load)
+
     return [
-        ALL if same else max((amount for load, amount in found if load.url == each.url or has_moved(load)), default=0)
+        ALL if same else max((amount for load, amount in found if counts(load, amount, each.url)), default=0)
         for each, same, found in zip(seen, is_same, covers, strict=True)
     ]
 

@@ -35,16 +35,16 @@ class Input:
             replace(load, writer=self.writer) for load in ([Load(f"load_id:{self.load_id}")] if self.load_id else every)
         ]
 
-    def saved(self, stored: Sequence[Load]) -> "Saved":
+    def saved(self, stored: Sequence[Load], copies: bool = False) -> "Saved":
+        """With `copies`, a file is saved if one with the same content is, wherever that lies."""
         ours = [load for load in stored if load.writer == self.writer]
         if self.load_id:
             return Saved({}, self.loads(False)[0] in ours)
         if self.ranges:
             taken = [load for load in ours if any(each.overlaps(load) for each in self.ranges)]
             return Saved({}, bool(taken) and joined([*taken, *self.loads(False)]) == joined(taken), taken)
-        amounts = (
-            identity.taken(self.files, [load for load in ours if load.start is None], self.encoding) if ours else []
-        )
+        of_files = [load for load in ours if load.start is None]
+        amounts = identity.taken(self.files, of_files, self.encoding, copies) if ours else []
         covered = {
             shown(file.url): amount for file, amount in zip(self.files, amounts, strict=False) if amount > file.start
         }

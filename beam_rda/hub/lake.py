@@ -1,13 +1,14 @@
 """What the hub needs of a place where tables live. Iceberg and Impala each provide it."""
 
 import datetime as dt
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from beam_rda.core.loads import Load, overtaken
 from beam_rda.core.run import Run
@@ -15,7 +16,14 @@ from beam_rda.errors import DatabaseError, suggest
 from beam_rda.files import identity
 from beam_rda.languages.cfxql import Query
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", name):
+        raise ValueError("a name has up to 100 letters, digits and _, and does not start with a digit")
+    return name
+
+
+Name = Annotated[str, AfterValidator(check_name)]
 """Of a table or a database."""
 UNITS = {"hour": "1h", "day": "1d", "month": "1mo", "year": "1y"}
 """What time can be partitioned by, and how Polars spells each."""
