@@ -40,11 +40,11 @@ def load_ipython_extension(ipython: Any) -> None:
 class _Magics(Magics):
     @no_var_expand
     @magic_arguments()
-    @argument("name", nargs="?", help="Also keep the frame in this variable.")
+    @argument("name", nargs="?", help="Put the frame in this variable, and show nothing.")
     @argument("--limit", type=int, help="At most so many rows. A stream's position then stays where it is.")
     @argument("--workspace", help="Where datasets and positions are kept. Default: $RDA_WORKSPACE, or .rda")
     @cell_magic
-    def rda(self, line: str, cell: str) -> pd.DataFrame:
+    def rda(self, line: str, cell: str) -> pd.DataFrame | None:
         """Run the cell as pipeline text, and give its final rows. `$name` is the notebook's variable of that name."""
         assert self.shell
         given, variables = parse_argstring(self.rda, line), self.shell.user_ns
@@ -63,7 +63,7 @@ class _Magics(Magics):
         frame.attrs[_OURS] = True
         if given.name:
             variables[given.name] = frame
-        return frame
+        return None if given.name else frame
 
 
 def _as_text(table: str) -> str:
