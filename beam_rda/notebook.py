@@ -117,7 +117,7 @@ def interactive_pipeline(options: Sequence[str] = ()) -> beam.Pipeline:
 def _elements_frame(elements: list[Any], include_window_info: bool = False, element_type: Any = None) -> pd.DataFrame:
     from apache_beam.runners.interactive.utils import elements_to_df
 
-    if element_type is not Batch:
+    if not (elements and isinstance(elements[0].value, Batch)):
         return elements_to_df(elements, include_window_info, element_type)
     frames = []
     for _, some in groupby(sorted(elements, key=_window_of), _window_of):
@@ -126,7 +126,7 @@ def _elements_frame(elements: list[Any], include_window_info: bool = False, elem
         if include_window_info:
             frame = frame.join(elements_to_df([first.with_value({})] * len(frame), True), rsuffix="_of_beam")
         frames.append(frame)
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    return pd.concat(frames, ignore_index=True)
 
 
 def _window_of(element: Any) -> tuple[Any, ...]:

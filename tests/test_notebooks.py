@@ -93,7 +93,8 @@ def test_the_interactive_runner_gives_rows(run):
     found = ib.collect(last, include_window_info=True)
     assert (list(found["verb"]), list(found["windows"][0])) == (["POST"], [beam.window.GlobalWindow()]), found
     """)
-    for outputs in (run("ib.collect(marked, raw_records=True)[0]"), run("ib.show(marked)")):
+    batch = run("max(ib.collect(marked, raw_records=True), key=lambda batch: batch.frame.height)")
+    for outputs in (batch, run("ib.show(marked)")):
         page = shown(outputs) + shown(outputs, "application/javascript")
         assert ("&lt;img src=x&gt;" in page, "<img src=x" in page, "<b>" in page) == (True, False, False)
     run("""
