@@ -1,16 +1,22 @@
 """Profiles and rows for the hub's tests."""
 
+import asyncio
 import datetime as dt
 import json
 import secrets
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from support import rows
 
 from beam_rda.core.storage import workspace_url
 from beam_rda.hub.profiles import open_lake
 from beam_rda.hub.tables import HubQuery, HubRetain
+from beam_rda.hub.web.logins import Logins
+from beam_rda.hub.web.server import Server
 from beam_rda.hub.writing import HubWrite
 
 KINDS = ["iceberg", pytest.param("impala", marks=pytest.mark.hiveserver)]
@@ -59,3 +65,22 @@ class Hub:
 
     def ids(self, query="*"):
         return [row["id"] for row in self.rows(query)]
+
+
+@contextmanager
+def serving(lake):
+    """The URL of the web page, served by a thread."""
+    loop = asyncio.new_event_loop()
+    runner = web.AppRunner(Server(lake, Logins(lake.login)).application(), shutdown_timeout=0.1)
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    async def start():
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+
+    asyncio.run_coroutine_threadsafe(start(), loop).result()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)

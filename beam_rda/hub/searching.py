@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from beam_rda.hub.lake import Lake, Search
+from beam_rda.hub.lake import Lake, Layout, Search
 from beam_rda.languages import cfxql
 from beam_rda.values.columns import find
 
 
 class Searcher:
-    def __init__(self, lake: Lake, table: str, query: str, now: dt.datetime) -> None:
-        self.lake, self.layout = lake, lake.existing(table)
+    def __init__(self, lake: Lake, table: str, query: str, now: dt.datetime, layout: Layout | None = None) -> None:
+        self.lake, self.layout = lake, layout or lake.existing(table)
         parsed, schema = cfxql.parse(query), self.layout.schema
         cfxql.Scope(pl.DataFrame(schema=schema), now).predicate(parsed)
         self.picks = parsed.picks or [(name, name) for name in schema]

@@ -101,8 +101,9 @@ class HubWrite(TableBot, Sink, name="hub:write"):
         self.saved = given.saved(seen, copies=True)
         run.saved_to |= given.saved_to(seen)
         self.loading = Loading(self.table, f"{run.id}{self.step.number:04x}", given.loads(by_content=True), seen)
-        # Files have one schema already. New columns must not get their types from whichever batch comes first.
-        alike = rows if rows.files or (self.known and self.unknown != "add") else barrier.settle(self.step, rows)
+        # A followed stream's batches may differ, and new columns must not get their types from whichever comes first.
+        may_differ = rows.ranges and run.follows and (self.unknown == "add" or not self.known)
+        alike = barrier.settle(self.step, rows) if may_differ else rows
         both = self.each("Fit", alike.batches, self._fitted)
         fitted = barrier.unwindowed(both | "To table" >> beam.FlatMap(lambda pair: pair[1:]), "One window")
         fitted, rows = rows.but(fitted), rows.but(both | "Pass on" >> beam.Map(lambda pair: pair[0]))

@@ -4,6 +4,7 @@ import datetime as dt
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -35,6 +36,7 @@ OURS = "beam_rda.trims-history"
 PREFIX = "rda-"
 LONGEST_RUN = dt.timedelta(days=7)
 """A data file of ours that is older, and that no snapshot lists, will never be committed."""
+_NO_METRICS = arrow_io.MetricsMode(arrow_io.MetricModeTypes.NONE)
 _ROW_GROUP = 1 << 17
 _PROPERTIES = {
     OURS: "true",
@@ -89,7 +91,6 @@ def write(io: FileIO, transaction: Transaction, run: str, frame: pl.DataFrame) -
     spec, whole = metadata.spec(), metadata.schema()
     schema = Schema(*(field for name in frame.columns for field in whole.fields if field.name == name))
     arrow = arrow_io.schema_to_pyarrow(schema)
-    plan = arrow_io.compute_statistics_plan(schema, metadata.properties)
     paths, places = (
         arrow_io.parquet_path_to_id_mapping(schema),
         load_location_provider(metadata.location, metadata.properties),
@@ -97,6 +98,10 @@ def write(io: FileIO, transaction: Transaction, run: str, frame: pl.DataFrame) -
     # The bounds of text that does not repeat cost much, and rule out little.
     few = repetitive(frame)
     bounded = [name for name, dtype in frame.schema.items() if name in few or dtype not in (pl.String, pl.Binary)]
+    plan = {
+        number: column if column.column_name in bounded else replace(column, mode=_NO_METRICS)
+        for number, column in arrow_io.compute_statistics_plan(schema, metadata.properties).items()
+    }
     for values, rows in _partitions(frame, [schemas.partition_values(frame, whole, field) for field in spec.fields]):
         folder = "/".join(level[:200] for level in spec.partition_to_path(Record(*values), whole).split("/") if level)
         path = places.new_data_location(f"{folder}/{PREFIX}{run}-{secrets.token_hex(6)}.parquet".lstrip("/"))

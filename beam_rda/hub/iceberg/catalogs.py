@@ -18,7 +18,7 @@ from beam_rda.core import publishing
 from beam_rda.errors import DatabaseError, ParameterError, RdaError
 
 T = TypeVar("T")
-_SERVICES = ("pyiceberg", "sqlalchemy", "sqlite3", "requests", "thrift", "pyarrow", "psycopg")
+_SERVICES = ("pyiceberg", "sqlalchemy", "sqlite3", "requests", "thrift", "pyarrow", "psycopg", "polars")
 _COMMIT_SECONDS = 120
 
 
@@ -69,9 +69,13 @@ def retried(attempt: Callable[[], T]) -> T:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(conflicts),
         wait=tenacity.wait_random_exponential(0.05, 2),
-        stop=tenacity.stop_after_delay(_COMMIT_SECONDS) | tenacity.stop_after_attempt(30),
+        stop=lambda state: (state.seconds_since_start or 0) > _COMMIT_SECONDS or _is_missing_still(state),
         reraise=True,
     )(attempt)
+
+
+def _is_missing_still(state: tenacity.RetryCallState) -> bool:
+    return state.attempt_number > 4 and isinstance(state.outcome and state.outcome.exception(), FileNotFoundError)
 
 
 def without_retries(table: Table) -> Table:
