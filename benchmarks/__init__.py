@@ -1,4 +1,4 @@
-"""beam_rda beside its peers. Run each module with `python -m benchmarks.NAME` on an idle machine."""
+"""beam_rda beside its peers. On an idle machine, run `python -m benchmarks`, or one module."""
 
 import sys
 from pathlib import Path

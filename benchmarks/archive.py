@@ -13,6 +13,7 @@ from beam_rda.archive.catalog import Change
 from beam_rda.archive.places import catalog_at
 from benchmarks.inputs import log_events
 from benchmarks.measuring import SCRATCH, Measure, agree, python
+from benchmarks.page import record
 
 FOLDER = SCRATCH / "archive"
 PLACE = "--destination", FOLDER, "--pool", "pool", "--topic"
@@ -41,12 +42,11 @@ def write(lines: int, with_beam: bool) -> None:
     log = log_events(lines)
     mine = ours("write", "--input", log, *PLACE, "web", "--timestamp", "time")
     size = sum(path.stat().st_size for path in (FOLDER / "pool").rglob("*") if path.is_file())
-    print(f"Write, {lines:,} lines: beam_rda {mine}, {size / 1e6:.0f} MB stored", flush=True)
     target = FOLDER / ("theirs" if with_beam else "theirs.gz")
     other = peer("beam" if with_beam else "gzip", log, target)
     agree(content(f"{FOLDER}/pool/**/*.parquet"), content(f"{target}/output*" if with_beam else target))
-    name = "plain Beam" if with_beam else f"gzip -6, {target.stat().st_size / 1e6:.0f} MB,"
-    print(f"  {name} {other}: beam_rda is {other.seconds / mine.seconds:.2f} times as fast", flush=True)
+    record("archive", f"Archive {lines:,} events", mine, **{"plain Beam" if with_beam else "gzip -6": other})
+    print(f"Stored: {size / 1e6:.0f} MB" + ("" if with_beam else f", gzip {target.stat().st_size / 1e6:.0f} MB"))
 
 
 def extract() -> None:
@@ -54,10 +54,7 @@ def extract() -> None:
         mine = ours("extract", *PLACE, "web", "--undated", "include", "--output", f"{FOLDER}/{name}")
         other = peer("duckdb", FOLDER / "pool", f"{FOLDER}/theirs-{name}")
         agree(*(content(f"{FOLDER}/{each}" + "*.parquet" * name.endswith("/")) for each in (name, f"theirs-{name}")))
-        print(
-            f"Extract to {name}: beam_rda {mine}, DuckDB {other}: {mine.seconds / other.seconds:.2f} times as long",
-            flush=True,
-        )
+        record("archive", f"Extract to {name}", mine, DuckDB=other)
 
 
 def one_hour() -> None:
@@ -81,7 +78,8 @@ def one_hour() -> None:
         for topic in ("day", "year")
     ]
     agree(*((FOLDER / f"{topic}-hour.csv").read_text() for topic in ("day", "year")))
-    print(f"One hour: of 288 objects {found[0]}; of {len(copies) + 288:,} objects {found[1]}")
+    for objects, measure in zip((288, len(copies) + 288), found, strict=True):
+        record("archive", f"Extract one hour of {objects:,} objects", measure)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every bot, as a whole process from Parquet to Parquet, beside pandas and DuckDB. Prints a Markdown table."""
+"""Every bot, as a whole process from Parquet to Parquet, beside pandas and DuckDB."""
 
 import argparse
 import json
@@ -14,7 +14,8 @@ import beam_rda as rda
 from beam_rda.core import registry
 from benchmarks import inputs
 from benchmarks.bot_cases import CASES, NETWORKS, RULES
-from benchmarks.measuring import ROOT, SCRATCH, agree, fingerprint, python
+from benchmarks.measuring import ROOT, SCRATCH, Measure, agree, fingerprint, python
+from benchmarks.page import record
 
 OURS, THEIRS, DATA = SCRATCH / "ours", SCRATCH / "theirs.parquet", SCRATCH / "data"
 CITY_DB = ROOT.parent / "shared/data/maxmind/test-data/GeoLite2-City-Test.mmdb"
@@ -57,68 +58,37 @@ def name_server() -> str:
     return f"127.0.0.1:{server.getsockname()[1]}"
 
 
-def ours(text: str, **params: object) -> float:
+def ours(text: str, **params: object) -> Measure:
     (SCRATCH / "step.rda").write_text(f"{text} --> @files:savefile filename = '{OURS}/'")
     return python(
         "-m", "beam_rda", "run", SCRATCH / "step.rda", *(f"-p{name}={value}" for name, value in params.items())
-    ).seconds
-
-
-def time_bot(name: str, source: Path, nameserver: str) -> list[float | None]:
-    case = CASES[name]
-    text = (
-        case.step
-        if name in ("files:loadfile", "dm:recall", "dm:concat")
-        else f"@files:loadfile filename = '$input' --> {case.step}"
     )
-    seconds: list[float | None] = [ours(text, input=source, data=DATA, city_db=CITY_DB, nameserver=nameserver)]
-    answer = fingerprint(OURS)
-    for peer, code in (("pandas", case.pandas), ("duckdb", case.sql)):
-        seconds.append(
-            None if code is None else python("-m", "benchmarks.bot_peers", peer, name, source, THEIRS, DATA).seconds
-        )
-        if code is not None:
-            agree(*((name, *each[: -1 if case.random else None]) for each in (answer, fingerprint(THEIRS))))
-    return seconds
 
 
-def tiny_files() -> None:
-    table, folder = pl.read_parquet(inputs.events(10_000)), SCRATCH / "tiny"
-    folder.mkdir(exist_ok=True)
-    for kind, write in {
-        "csv": pl.DataFrame.write_csv,
-        "jsonl": pl.DataFrame.write_ndjson,
-        "parquet": pl.DataFrame.write_parquet,
-    }.items():
-        write(table, SCRATCH / f"one.{kind}")
-        for at, piece in enumerate(table.iter_slices(10)):
-            write(piece, folder / f"{at:04}.{kind}")
-        one, expected = ours(f"@files:loadfile filename = '{SCRATCH}/one.{kind}'"), fingerprint(OURS)
-        many = ours(f"@files:loadfile filename = '{folder}/*.{kind}'")
-        agree(expected, fingerprint(OURS))
-        print(f"A thousand {kind} files: {many:.1f} s; the same rows in one: {one:.1f} s", flush=True)
+def time_bot(name: str, source: Path, nameserver: str, peers: list[str]) -> tuple[Measure, dict[str, Measure]]:
+    case = CASES[name]
+    text = case.step if registry.find(name).is_source else f"@files:loadfile filename = '$input' --> {case.step}"
+    mine, others = ours(text, input=source, data=DATA, city_db=CITY_DB, nameserver=nameserver), {}
+    codes = {peer: code for peer, code in {"DuckDB": case.sql, "pandas": case.pandas}.items() if code is not None}
+    for peer in [peer for peer in codes if peer in peers] or list(codes)[:1]:
+        others[peer] = python("-m", "benchmarks.bot_peers", peer.lower(), name, source, THEIRS, DATA)
+        agree(*((name, *fingerprint(each)[: -1 if case.random else None]) for each in (OURS, THEIRS)))
+    return mine, others
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bots", nargs="*", help="by default all, and then many tiny files")
-    parser.add_argument("--rows", type=int, action="append", help="by default 10,000 and 5,000,000")
+    parser.add_argument("bots", nargs="*", help="by default all")
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--pandas", action="store_true", help="also where DuckDB, which is faster, can do the same")
     given, nameserver = parser.parse_args(), name_server()
     plain = (bot for bot in registry.every() if bot.__module__.split(".")[1] in ("bots", "files"))
     agree(sorted(CASES), sorted(bot.text_name for bot in plain))  # the others have benchmarks of their own
-    for rows in given.rows or [10_000, 5_000_000]:
-        source = prepare(rows)
-        print(f"\n| {rows:,} rows | beam_rda, s | pandas, s | DuckDB, s | times pandas |\n|---|---|---|---|---|")
-        for name in (
-            name
-            for name in given.bots or CASES
-            if name != "tiny" and (CASES[name].pandas is not None or rows <= 10_000)
-        ):
-            mine, pandas, duckdb = time_bot(name, source, nameserver)
-            cells = (f"{value:.1f}" if value else "" for value in (mine, pandas, duckdb, pandas and pandas / mine))
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    if not given.bots or "tiny" in given.bots:
-        tiny_files()
+    for name in given.bots or CASES:
+        is_slow = CASES[name].pandas is None and CASES[name].sql is None
+        source = prepare(min(10_000, given.rows) if is_slow else given.rows)
+        mine, others = time_bot(name, source, nameserver, ["DuckDB", *["pandas"] * given.pandas])
+        record("waiting bots" if is_slow else "bots", f"`{name}`", mine, **others)
 
 
 if __name__ == "__main__":

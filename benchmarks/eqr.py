@@ -11,6 +11,7 @@ import polars as pl
 
 from benchmarks.eqr_peers import KINDS, constants
 from benchmarks.measuring import SCRATCH, agree, python
+from benchmarks.page import record
 
 FOLDER = SCRATCH / "eqr"
 
@@ -96,8 +97,8 @@ if __name__ == "__main__":
         shutil.rmtree(FOLDER, ignore_errors=True)
         (FOLDER / "theirs").mkdir(parents=True)
         mine = python("-m", "beam_rda", "eqr", "run", ruleset(source, count), f"--workspace={FOLDER}")
-        print(f"{count} rules: beam_rda {mine}", flush=True)
-        for peer in ("python", "duckdb"):
-            other = python("benchmarks/eqr_peers.py", peer, source, FOLDER / "theirs", count)
+        others = {}
+        for peer, name in {"python": "a Python loop", "duckdb": "DuckDB"}.items():
+            others[name] = python("benchmarks/eqr_peers.py", peer, source, FOLDER / "theirs", count)
             agree(answer("ours/{}/*/*/*.gz", count), answer("theirs/{}.jsonl.gz", count))
-            print(f"  {peer} {other}: beam_rda is {other.seconds / mine.seconds:.2f} times as fast", flush=True)
+        record("eqr", f"EQR, {count} rule{'s' * (count > 1)}", mine, **others)

@@ -14,6 +14,7 @@ from beam_rda.languages.grok.translate import translate
 from beam_rda.launch.options import cores
 from benchmarks import inputs
 from benchmarks.measuring import agree
+from benchmarks.page import record
 
 LINES, BATCH = 1_000_000, 50_000
 CUSTOM = (
@@ -35,7 +36,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
         started = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - started)
-    return LINES / min(seconds), result
+    return min(seconds), result
 
 
 def compare(title: str, pattern: str, lines: pl.Series) -> None:
@@ -43,20 +44,19 @@ def compare(title: str, pattern: str, lines: pl.Series) -> None:
     batches = [lines.slice(start, BATCH) for start in range(0, LINES, BATCH)]
     plain, groups = timed(lambda: [found and found.groups() for found in map(search, texts)])
     expected = [tuple(group or None for group in found or [None] * len(matcher.schema)) for found in groups]
-    print(f"{title}: re {plain:,.0f} lines/s")
     for threads in sorted({1, cores()}):
         with ThreadPoolExecutor(threads) as pool:
-            rate, results = timed(lambda: list(pool.map(matcher.match, batches)))
+            seconds, results = timed(lambda: list(pool.map(matcher.match, batches)))
         agree(pl.concat(captures for captures, _ in results).rows(), expected)
-        print(f"  beam_rda, {threads} threads: {rate:,.0f} lines/s, {rate / plain:.1f} times re", flush=True)
+        record("grok", f"Grok: {title}, {threads} thread{'s' * (threads > 1)}", seconds, re=plain)
 
 
 if __name__ == "__main__":
     syslog, app, access = inputs.syslog_lines(LINES), inputs.app_lines(LINES), inputs.access_lines(LINES)
-    compare("Syslog", "%{SYSLOGLINE}", syslog)
-    compare("A custom pattern", CUSTOM, app)
+    compare("syslog", "%{SYSLOGLINE}", syslog)
+    compare("a custom pattern", CUSTOM, app)
     compare(
-        "Apache, where half the lines are syslog",
+        "Apache among syslog",
         "%{COMBINEDAPACHELOG}",
         access.zip_with(inputs.Dice(LINES, 4).number(2) == 0, syslog),
     )

@@ -10,6 +10,7 @@ import psycopg
 from services import address
 
 from benchmarks.measuring import SCRATCH, agree, python
+from benchmarks.page import record
 
 FOLDER = SCRATCH / "inventory"
 MODEL = FOLDER / "import/big/administrativedomain"
@@ -31,11 +32,10 @@ def main(count: int) -> None:
             f"d{n},Domain {n + edition * (n % 100 == 0)},{f'd{n // 50}' * (n > 0)},pool{n % 9}\n" for n in range(count)
         )
         (FOLDER / "rows.csv").write_text("id,name,parent,default_pool\n" + "".join(rows))
-        print(f"Extract: {ours('extract')}", flush=True)
+        record("inventory", "Inventory: extract from CSV", ours("extract"))
 
     extract(0)
     mine = ours("load")
-    print(f"First load: beam_rda {mine}", flush=True)
     other = python(
         "benchmarks/inventory_peers.py", "dlt", MODEL / "import.jsonl.gz", url.replace("@", ":x@"), FOLDER / "dlt"
     )
@@ -47,15 +47,15 @@ def main(count: int) -> None:
                 for side in (("remote_id", "administrativedomain"), ("id", "peer.domains"))
             )
         )
-    print(f"  dlt {other}: beam_rda is {other.seconds / mine.seconds:.2f} times as fast", flush=True)
+    record("inventory", "Inventory: first load", mine, dlt=other)
     extract(1)
     mine = ours("load", "--dry-run")
     other = python(
         "benchmarks/inventory_peers.py", "dicts", MODEL / "import.jsonl.gz", next((MODEL / "archive").iterdir())
     )
     agree(["0", *re.findall(r"\d+", mine.output)], other.output.split())
-    print(f"Check and diff: beam_rda {mine}; dicts {other}: {other.seconds / mine.seconds:.2f} times as fast")
-    print(f"Second load, check and diff included: {ours('load')}")
+    record("inventory", "Inventory: check and diff", mine, Pydantic_and_dicts=other)
+    record("inventory", "Inventory: check, diff and second load", ours("load"))
 
 
 if __name__ == "__main__":

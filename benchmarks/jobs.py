@@ -6,8 +6,10 @@ from pathlib import Path
 
 from benchmarks.inputs import access_log
 from benchmarks.measuring import SCRATCH, Measure, agree, fingerprint, python
+from benchmarks.page import record
 
 OURS, THEIRS = SCRATCH / "ours", SCRATCH / "theirs.parquet"
+_PEERS = {"chdb": "chDB", "duckdb": "DuckDB", "beam": "plain Beam"}
 _PIPELINES = {"parse": "benchmarks/parse.rda", "main": "pipelines/access_logs.rda"}
 
 
@@ -33,11 +35,11 @@ def side_by_side(job: str, lines: int, peers: list[str], runs: int) -> None:
     log = access_log(lines)
     mine = ours(job, log, runs)
     answer = fingerprint(OURS), re.findall(r"Z +(\d+)", mine.output)
-    print(f"{job} job, {lines:,} lines: beam_rda {mine}", flush=True)
+    others = {}
     for peer in peers:
-        other = python("benchmarks/job_peers.py", peer, job, log, THEIRS, runs=runs)
+        others[_PEERS[peer]] = other = python("benchmarks/job_peers.py", peer, job, log, THEIRS, runs=runs)
         agree(answer, (fingerprint(THEIRS), other.output.split()[:200]))
-        print(f"  {peer} {other}: beam_rda is {other.seconds / mine.seconds:.2f} times as fast", flush=True)
+    record("jobs", f"The {job} job, {lines:,} lines", mine, **others)
 
 
 def main() -> None:
@@ -46,9 +48,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1, help="take the fastest of so many")
     parser.add_argument("--only", choices=["parse", "beam", "main", "small"], action="append")
     given = parser.parse_args()
-    wanted = given.only or ["parse", "beam", "main", "small"]
-    if "parse" in wanted:
-        side_by_side("parse", given.lines // 10, [], given.runs)
+    wanted = given.only or ["parse", "main", "small"]
     if {"parse", "beam"} & set(wanted):
         side_by_side(
             "parse", given.lines, ["chdb", "duckdb"] * ("parse" in wanted) + ["beam"] * ("beam" in wanted), given.runs
@@ -58,13 +58,13 @@ def main() -> None:
     if "small" in wanted:
         empty, log = python("benchmarks/job_peers.py", "beam", "empty", "", "", runs=5), access_log(10_000)
         script = python("-m", "pipelines.access_logs", "--input", log, "--output", f"{OURS}/", runs=5)
-        print(f"10,000 lines: an empty Beam pipeline {empty}")
+        record("jobs", "An empty Beam pipeline", empty)
         for name, measure in {
             "parse job": ours("parse", log, 5),
             "main job": ours("main", log, 5),
             "main job in Python": script,
         }.items():
-            print(f"  {name} {measure}: {measure.seconds - empty.seconds:+.2f} s")
+            record("jobs", f"The {name}, 10,000 lines", measure)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from workers import separate_workers
 from benchmarks.inputs import access_log
 from benchmarks.jobs import OURS, ours
 from benchmarks.measuring import SCRATCH, agree, fingerprint, python
+from benchmarks.page import record
 
 
 def on_flink(log: Path) -> None:
@@ -24,10 +25,9 @@ def on_flink(log: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, separate_workers(Path(folder, "workers")) as pool:
         options = [*pool.options, "--sdk_worker_parallelism=2"]
         mine = ours("parse", log, 1, *options, f"--rda_shared_folder={SCRATCH}")
-        print(f"On Flink: beam_rda {mine.seconds:.1f} s", flush=True)
         other = python("benchmarks/job_peers.py", "beam", "parse", log, theirs / "part", *options)
     agree(fingerprint(OURS), fingerprint(theirs))
-    print(f"  plain Beam {other.seconds:.1f} s: beam_rda is {other.seconds / mine.seconds:.1f} times as fast")
+    record("runners", "The parse job on Flink", mine.seconds, plain_Beam=other.seconds)
 
 
 def from_s3(log: Path) -> None:
@@ -36,20 +36,20 @@ def from_s3(log: Path) -> None:
 
     system, folder = fsspec.filesystem("s3"), new_folder("s3")
     local, answer = ours("parse", log, 2), fingerprint(OURS)
-    print(f"From a local file: {local}")
+    record("runners", "The parse job from a local file", local)
     for stored, kind in {"as it is": "image/png", "gzipped by the server": "text/plain"}.items():
         with log.open("rb") as file:
             system.call_s3("put_object", Bucket="tests", Key=f"{folder[11:]}/access.log", Body=file, ContentType=kind)
         remote = ours("parse", f"{folder}/access.log", 2)
         agree(answer, fingerprint(OURS))
-        print(f"  from S3, stored {stored}: {remote}, {remote.seconds / local.seconds:.2f} times as long", flush=True)
+        record("runners", f"From S3, stored {stored}", remote)
     system.rm(folder, recursive=True)
 
 
 def shuffled(log: Path) -> None:
     """Every barrier's batches are weighed as a cluster's would be encoded."""
     from beam_rda.core.barrier import Parcel
-    from beam_rda.launch.running import run
+    from beam_rda.launch.library import run
     from pipelines.access_logs import SAMPLE, steps
 
     sizes, held = [], Parcel.of

@@ -24,6 +24,7 @@ from benchmarks.inputs import access_log
 from benchmarks.job_peers import NAMES
 from benchmarks.jobs import THEIRS
 from benchmarks.measuring import SCRATCH, agree, fingerprint, python
+from benchmarks.page import record
 
 PIPELINE = f"""@rn:read-stream name = '$name' & group = '$group' --> @dm:grok pattern = "%{{COMBINEDAPACHELOG}}"
 --> *dm:filter meta_grok_message is null GET {", ".join(NAMES)} --> @files:savefile filename = '$output'"""
@@ -54,11 +55,11 @@ def backlog(url: str, count: int, with_peer: bool) -> None:
         for start in range(0, count, 100_000):
             broker.publish(name, list(islice(every, min(100_000, count - start))))
         mine = python(*arguments)
-        print(f"{url.partition(':')[0]}, {count:,} messages: beam_rda {mine}", flush=True)
+        others = {}
         if with_peer:
-            other = python("benchmarks/stream_peers.py", url, name, count, THEIRS)
+            others["a plain consumer"] = python("benchmarks/stream_peers.py", url, name, count, THEIRS)
             agree(fingerprint(output), fingerprint(THEIRS))
-            print(f"  a plain consumer {other}: beam_rda is {other.seconds / mine.seconds:.2f} times as fast")
+        record("streams", f"{'NATS' if url.startswith('nats') else 'Kafka'}, {count:,} messages", mine, **others)
 
 
 def follow(url: str, minutes: int) -> None:

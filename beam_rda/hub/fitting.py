@@ -15,7 +15,7 @@ from beam_rda.values.columns import HIDDEN, get, visible
 from beam_rda.values.text import blank_of, text_of, without_zeros
 from beam_rda.values.types import EXACT_IN_FLOAT, TIMESTAMP, is_mixed, is_short_decimal
 
-_WIDER = {
+_WIDER: dict[Any, pl.DataType] = {
     **dict.fromkeys([pl.Int8, pl.Int16, pl.UInt8, pl.UInt16], pl.Int32()),
     **dict.fromkeys([pl.UInt64, pl.Int128, pl.UInt128], pl.Decimal(38, 0)),
     pl.UInt32: pl.Int64(),

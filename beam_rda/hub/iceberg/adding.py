@@ -118,7 +118,7 @@ def write(io: FileIO, transaction: Transaction, run: str, frame: pl.DataFrame) -
                 store_decimal_as_integer=True,
                 metadata_collector=footers,
             )
-            size = file.tell()  # type: ignore[attr-defined]
+            size = file.tell()
         statistics = arrow_io.data_file_statistics_from_parquet_metadata(footers[0], plan, paths)
         described = DataFile.from_args(
             content=DataFileContent.DATA,

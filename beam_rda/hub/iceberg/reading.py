@@ -115,8 +115,8 @@ class Reader:
             frame = self.matching(piece, columns)
             bins = (frame[when].dt.epoch("us") // bin).alias("bin").value_counts().rows() if when else None
             counts.update(dict(bins or [(None, frame.height)]))
-            keys = ordering.sort_keys(frame, [order.column], [order.descending]) if order else []
-            keys = pl.DataFrame([*keys, frame[_ROW]]).with_columns(pl.lit(number).alias(_PIECE))
+            by = ordering.sort_keys(frame, [order.column], [order.descending]) if order else pl.DataFrame()
+            keys = pl.DataFrame([*by, frame[_ROW]]).with_columns(pl.lit(number).alias(_PIECE))
             best = [first(pl.concat([*best, first(keys)]))]
         won = best[0].slice(start).select(_PIECE, _ROW) if best else pl.DataFrame()
         if won.is_empty():

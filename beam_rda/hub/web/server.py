@@ -186,7 +186,8 @@ class Server:
         try:
             await response.prepare(request)
             file = io.BufferedWriter(_Sent(response, asyncio.get_running_loop()), 1 << 18)
-            await asyncio.to_thread(lambda: (write(file), file.flush()))
+            await asyncio.to_thread(write, file)
+            await asyncio.to_thread(file.flush)
         except Exception as error:
             logging.getLogger(__name__).warning("An export of %s broke off: %s", name, error)
             if request.transport:  # so that the browser does not keep half a file as if it were whole
