@@ -70,7 +70,10 @@ def main(command: Callable[[], object]) -> NoReturn:
         print("Interrupted.", file=sys.stderr)
     if isinstance(status, str):
         print(status, file=sys.stderr)
-    if not status:
-        sys.stdout.flush()
+    if status != 130:  # a command that fails has often printed why
+        try:
+            sys.stdout.flush()
+        except OSError:
+            status = status or 141
     # Worker threads may still be busy after a failure, and tearing Beam's modules down takes a noticeable time.
     os._exit(status if isinstance(status, int) else bool(status))
