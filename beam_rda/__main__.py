@@ -1,6 +1,5 @@
 """`python -m beam_rda`."""
 
-from beam_rda.cli import app
-from beam_rda.process import main
+from beam_rda.cli import main
 
-main(lambda: app(prog_name="python -m beam_rda"))
+main("python -m beam_rda")

@@ -23,9 +23,11 @@ def read(url: str) -> tuple[dict[str, Any], list[str]]:
             (given[key] for key in ("settings", "bolt_settings", "spout_settings") if key in given), None
         ):
             given = inner
-        found = {_NAMES[name]: value for name, value in given.items() if name in _NAMES}
-    except (ValueError, TypeError, AttributeError) as error:
-        raise FileError(f"{shown(url)}:{getattr(error, 'lineno', 1)}: the settings are not a JSON object.") from None
+        found = {_NAMES[name]: value for name, value in given.items() if name in _NAMES and value is not None}
+    except json.JSONDecodeError as error:
+        raise FileError(f"{shown(url)}:{error.lineno}: the file is not JSON: {error.msg}.") from None
+    except (TypeError, AttributeError):
+        raise FileError(f"{shown(url)}:1: the settings are not a JSON object.") from None
     found |= {"timestamp": "_ppf_timestamp"} if "_ppf_timestamp" in (found.get("fields") or []) else {}
     notes = [
         f"{shown(url)}: {name} {_REPLACED.get(name, 'has no meaning here, and is ignored.')}"

@@ -1,6 +1,7 @@
 """How the rows that came differ from the rows that a case expects."""
 
 import json
+import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -58,6 +59,8 @@ def _key(value: Any) -> Any:
 
 
 def _spelt(value: Any) -> str:
-    """What does not print is escaped, so that two texts which differ also look different."""
+    """What does not print by itself is escaped, so that two texts which differ also look different."""
     text = json.dumps(value, ensure_ascii=False)
-    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
+    return "".join(
+        each if each.isprintable() and not unicodedata.combining(each) else json.dumps(each)[1:-1] for each in text
+    )

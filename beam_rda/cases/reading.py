@@ -150,7 +150,7 @@ class _Reader:
             return text
         if (number := _NUMBER.fullmatch(text)) and text != "-0":
             return float(text) if number["fraction"] else int(text)
-        return _WORDS.get(text, text)
+        return _WORDS.get(text.lower(), text)
 
     def require(self, node: Any, kind: type, message: str) -> None:
         self.count += 1

@@ -1,5 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` does not wait for Beam."""
 
+import sys
+from typing import NoReturn
+
 import typer
 
 from beam_rda.cli import (
@@ -53,6 +56,6 @@ app.add_typer(datasets.app, name="datasets")
 app.add_typer(streams.app, name="streams")
 
 
-def main() -> None:
-    """The console script."""
-    as_command(app)
+def main(name: str | None = None) -> NoReturn:
+    """The console script. Every command takes `--traceback`, which `as_command` looks for."""
+    as_command(lambda: app([word for word in sys.argv[1:] if word != "--traceback"], prog_name=name))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from beam_rda.cli.arguments import WITH_BEAM_OPTIONS, Every, Follow, Streams, Traceback, Workspace
+from beam_rda.errors import FileError
 
 app = typer.Typer(help="Route JSON records by EQR rules.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -76,25 +77,33 @@ def test(
     plugins: Folders = None,
     traceback: Traceback = False,
 ) -> None:
-    """Print what a rule would send, as JSON Lines. Nothing is sent."""
+    """Print what a rule would send, as JSON Lines. Nothing is sent. If a record fails, the status is 1."""
     import polars as pl
 
-    from beam_rda.core.storage import read_text
+    from beam_rda.cli.lines import numbered_lines
     from beam_rda.eqr.plugins import Plugins
     from beam_rda.eqr.rulesets import program_of, read_rule, rule_text
     from beam_rda.files.formats.json_rows import parsed
 
     if len(files) < 2:
         raise typer.BadParameter("give a rule, and then the records")
-    known, text = Plugins.of(plugins or ()), read_text(files[-1]).replace("\r\n", "\n")
+    known = Plugins.of(plugins or ())
     program = program_of({file: read_rule(rule_text(file), file, known) for file in files[:-1]}, known)
-    lines = [text.replace("\n", " ").strip()] if isinstance(parsed(text.encode()), dict) else text.split("\n")
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    outcomes, bad = program.run(pl.Series([lines[number - 1] for number in numbers], dtype=pl.String), {})
+    lines = [row for frame in numbered_lines(files[-1]) for row in frame.iter_rows() if row[3] or row[0].strip()]
+    for _, source, number, fault in (row for row in lines if row[3]):
+        raise FileError(f"{source}:{number}: {fault.partition(':')[0]}.")
+    whole = " ".join(row[0] for row in lines)
+    if lines and lines[0][0].strip() == "[":
+        raise FileError(f"{lines[0][1]}: the file is one JSON list. Give JSON Lines: a record on each line.")
+    if isinstance(parsed(whole.encode()), dict):
+        lines = [(whole.strip(), *lines[0][1:])]
+    outcomes, bad = program.run(pl.Series([row[0] for row in lines], dtype=pl.String), {})
     sent = [pair for each in outcomes.values() for pair in zip(each.places, each.sent, strict=True)]
     sys.stdout.writelines(f"{record}\n" for _, record in sorted(sent, key=lambda pair: pair[0]))
+    sys.stdout.flush()
     faults = [
         *((at, "the record is not JSON") for at in bad),
         *(pair for each in outcomes.values() for pair in each.faults.items()),
     ]
-    sys.stderr.writelines(f"{files[-1]}:{numbers[at]}: {why}.\n" for at, why in sorted(faults))
+    sys.stderr.writelines(f"{lines[at][1]}:{lines[at][2]}: {why}.\n" for at, why in sorted(faults))
+    raise typer.Exit(bool(faults))

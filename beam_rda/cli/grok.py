@@ -1,9 +1,6 @@
 """`grok`."""
 
-import codecs
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,6 +29,7 @@ def grok(
     traceback: Traceback = False,
 ) -> None:
     """Try a pattern: show its captures and, for a line that fails, how far it got. The status is then 1."""
+    from beam_rda.cli.lines import numbered_lines
     from beam_rda.core.storage import read_text
     from beam_rda.files.listing import list_files
     from beam_rda.languages.grok import Matcher, library
@@ -45,7 +43,7 @@ def grok(
     except TextError as error:
         raise PipelineError(show_at(pattern, "PATTERN", error)) from None
     progress, good, bad = Progress(pattern, known), 0, 0
-    for lines in _lines(file, encoding):
+    for lines in numbered_lines(file, encoding):
         captures, why = matcher.match(lines["raw"])
         why = lines["fault"].fill_null(why)
         failed = why.is_not_null()
@@ -61,32 +59,6 @@ def grok(
         good, bad = good + int((~failed).sum()), bad + int(failed.sum())
     print(f"{good:,} of {good + bad:,} lines match.")
     raise typer.Exit(bool(bad))
-
-
-def _lines(name: str, encoding: str) -> Iterator["pl.DataFrame"]:
-    """Each line as `files:loadfile` reads it, with its file, its number, and why it cannot be read."""
-    import polars as pl
-
-    from beam_rda.core.storage import shown
-    from beam_rda.files.formats import FORMATS
-    from beam_rda.files.formats.base import Options, Split
-    from beam_rda.files.listing import find_files
-    from beam_rda.values import hidden
-
-    try:
-        options = Options(encoding=codecs.lookup(encoding).name, source_columns=True)
-    except LookupError:
-        raise typer.BadParameter("there is no such encoding", param_hint="--encoding") from None
-    with tempfile.NamedTemporaryFile() as piped:
-        if name == "-":
-            shutil.copyfileobj(sys.stdin.buffer, piped)
-            piped.flush()
-        files = find_files(piped.name if name == "-" else name)
-        for file in files:
-            source = "stdin" if name == "-" else shown(name if len(files) == 1 else file.url)
-            for frame in FORMATS["lines"].frames(Split(0, file), options):
-                fault = pl.col(hidden.ERROR) if hidden.ERROR in frame.columns else pl.lit(None, pl.String)
-                yield frame.select("raw", source=pl.lit(source), number=hidden.LINE, fault=fault)
 
 
 def _printable(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from beam_rda.cli.arguments import OpenSearch, Shown, Workspace
+from beam_rda.errors import StreamError
 
 
 def runs(
@@ -35,4 +36,7 @@ def runs(
     plan = Plan.of(steps, params={"run": run_id}) if run_id else Plan.of(*latest)
     with Launch(plan, flags(opensearch=opensearch), workspace) as launch:
         launch.go(show=True)
-        showing.write(launch.frames(), shown)
+        frames = list(launch.frames())
+    if run_id and not any(map(len, frames)):
+        raise StreamError(f"No run {run_id!r} has been recorded here.")
+    showing.write(iter(frames), shown)

@@ -116,7 +116,9 @@ def _json(url: str, text: str) -> dict[str, Any]:
         raise FileError(
             f"{shown(url)}:{getattr(error, 'lineno', 1)}: the file is not JSON: {getattr(error, 'msg', '')}."
         ) from None
-    return found if isinstance(found, dict) else {}
+    if not isinstance(found, dict):
+        raise FileError(f"{shown(url)}:1: the file must hold a JSON object.")
+    return found
 
 
 def _described(url: str, text: str) -> tuple[str, str, list[tuple[str, bool]]]:
@@ -142,6 +144,9 @@ def _places(ruleset: str, config: str | None, trust_bucket: bool) -> tuple[str, 
     if config is None:
         return ruleset, "".join(ruleset.rpartition("/")[:2]), []
     settings, beside = _json(config, read_text(config)), "".join(config.rpartition("/")[:2])
+    for key, value in settings.items():
+        if key.endswith(("bucket", "path")) and not isinstance(value, str | None):
+            raise FileError(f"{shown(config)}: {key} must be text.")
 
     def place(bucket: str, prefix: str) -> str:
         root, path = settings.get(f"{bucket}bucket") or "", settings.get(f"{prefix}s3path") or ""

@@ -117,12 +117,14 @@ def _models_in(names: Mapping[str, Any]) -> list[Model]:
 def find(given: str) -> BaseRemoteSystem:
     """By its name in `systems/`, or by its file."""
     suffixes = (".yaml", ".yml", ".py")
-    paths = [Path(given)] if given.endswith(suffixes) else [Path("systems", given + suffix) for suffix in suffixes]
+    paths = (
+        [Path(given)] if given.lower().endswith(suffixes) else [Path("systems", given + suffix) for suffix in suffixes]
+    )
     path = next(filter(Path.is_file, paths), None)
     if path is None:
         known = [each.stem for each in Path("systems").glob("*") if each.suffix in suffixes]
         raise FileError(f"{paths[0]}: no such file.{suggest(given, known)}")
-    if path.suffix != ".py":
+    if path.suffix.lower() != ".py":
         return _from_yaml(path)(path.stem, str(path.parent))
     names = executed(absolute(str(path)))
     classes = [
@@ -140,7 +142,7 @@ class _Loader(yaml.SafeLoader):
     """A number that would lose its spelling, such as 007 or 1.10, is text, and so are yes, no and dates."""
 
     def spelt(self, node: Any) -> Any:
-        is_plain = re.fullmatch(r"0|-?[1-9]\d*|true|false", node.value)
+        is_plain = re.fullmatch(r"0|-?[1-9]\d*|true|false|True|False|TRUE|FALSE", node.value)
         return yaml.safe_load(node.value) if is_plain else node.value
 
 
@@ -174,6 +176,8 @@ def _from_yaml(path: Path) -> type[BaseRemoteSystem]:
     for name, settings in section(whole.get("extractors"), None, "extractors").items():
         if len({*section(settings, "extractor", name)} & {*_KINDS}) != 1 or ("sql" in settings) != ("url" in settings):
             raise FileError(f"{path}: {name} needs one of file, sql with url, api, pipeline and rows.")
+        if not isinstance(settings.get("header", True), bool):
+            raise FileError(f"{path}: {name}'s header must be true or false.")
         if "api" in settings and "url" not in section(settings["api"], "api", f"{name}'s api"):
             raise FileError(f"{path}: {name}'s api needs a url.")
         system.extractor(

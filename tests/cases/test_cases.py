@@ -44,8 +44,8 @@ def test_the_example_in_the_docs_passes_and_a_wrong_row_fails_at_its_line():
 
 
 def test_values_are_typed_as_in_json():
-    spelt = "a: no, b: 007, c: 2026-03-01, d: 1:30, e: 0x1F, f: 1_000, g: 12e3, h: True, i: .5, on: '1'"
-    [case] = cases(f"params: {{v: 1.10}}\ncases:\n- expect: [{{{spelt}, j: 1.5, k: -2, l: true, m: null}}, 007]")
+    spelt = "a: no, b: 007, c: 2026-03-01, d: 1:30, e: 0x1F, f: 1_000, g: 12e3, h: Off, i: .5, on: '1'"
+    [case] = cases(f"params: {{v: 1.10}}\ncases:\n- expect: [{{{spelt}, j: 1.5, k: -2, l: TRUE, m: null}}, 007]")
     texts = {name: value.strip("'") for name, value in (pair.split(": ") for pair in spelt.split(", "))}
     assert case.expect.records == [texts | {"j": 1.5, "k": -2, "l": True, "m": None}, {"raw": "007"}]
     assert case.params == {"v": "1.10"}

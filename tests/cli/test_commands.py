@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -135,3 +136,19 @@ def test_the_main_job_is_the_same_as_text_and_as_python_on_the_real_log(shared_d
     lines = {line for line in log.read_text().splitlines() if line.endswith('"') and '"HEAD ' not in line}
     assert table.height == len(lines) == sum(column("count", rda.LoadFile("text/"), rda.Hist("timestamp", "1h")))
     assert set(table["clientip"].str.strip_chars_end("*")) == {"198"}
+
+
+def test_the_report_of_a_command_that_fails_reaches_a_pipe():
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    result = command("grok", "%{INT}", "-", "--limit", "0", input="x\n", env=buffered)
+    assert (result.returncode, result.stdout) == (1, "0 of 1 lines match.\n")
+
+
+def test_every_command_takes_traceback():
+    assert "Traceback" in command("datasets", "show", "nope", "--traceback").stderr
+
+
+def test_a_run_that_is_not_known_is_an_error(monkeypatch):
+    monkeypatch.delenv("RDA_SYSTEM_STREAMS", raising=False)
+    rda.run("@dm:empty")
+    assert command("runs", "nope").stderr == "No run 'nope' has been recorded here.\n"

@@ -219,3 +219,19 @@ def test_following_takes_changed_rules_survives_broken_ones_and_kills_and_export
         set(column("id", rda.ReadStream("out", "-"))) == {json.loads(line)["id"] for line in batched()} == set(ledger)
     )
     assert all(name in exported[-1] for name in (b"eqr.matched", b"eqr.sent", b"eqr.lag", b"kept"))
+
+
+def test_eqr_test_reads_records_as_a_run_does():
+    Path("all.eqr").write_text(f"DUMMY.DEST[]{ALL}")
+    Path("in.jsonl.gz").write_bytes(gzip.compress('{"a": "é"}\r\rnoise\r'.encode("utf-16")))
+    result = command("eqr", "test", "all.eqr", "in.jsonl.gz")
+    assert (result.returncode, result.stdout) == (1, '{"a": "é"}\n')
+    assert result.stderr == "in.jsonl.gz:3: the record is not JSON.\n"
+    assert "one JSON list" in command("eqr", "test", "all.eqr", "-", input='[\n{"a": 1}\n]').stderr
+
+
+@pytest.mark.parametrize(("text", "message"), [("[]", "a JSON object"), ('{"RuleBucket": 1}', "rulebucket must be")])
+def test_a_config_of_the_wrong_shape_is_named(text, message):
+    Path("config.json").write_text(text)
+    with pytest.raises(rda.RdaError, match=f"^config.json.*{message}"):
+        rda.run_ruleset("set", "config.json")

@@ -368,3 +368,12 @@ def test_the_diff_bot():
     ]
     with pytest.raises(rda.ColumnError, match="The input has rows with the same k"):
         rows([{"k": 1}] * 2, rda.Diff("before", ["k"]))
+
+
+def test_header_is_true_or_false_in_any_usual_spelling():
+    Path("in.csv").write_text("id,First,\nb,Second,\n")
+    Path("RS.YAML").write_text("extractors:\n  administrativedomain: {file: in.csv, header: False}")
+    assert Inventory("RS.YAML").extract() == {"administrativedomain": (2, 0)}
+    Path("RS.YAML").write_text("extractors:\n  administrativedomain: {file: in.csv, header: no}")
+    with pytest.raises(rda.RdaError, match="header must be true or false"):
+        Inventory("RS.YAML")
