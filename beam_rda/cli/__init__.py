@@ -14,6 +14,7 @@ from beam_rda.cli import (
     eqr,
     etl,
     grok,
+    hub,
     pseudonym,
     run,
     runs,
@@ -52,6 +53,7 @@ archives.command()(archive_care.mirror)
 app.add_typer(archives, name="archive")
 app.add_typer(eqr.app, name="eqr")
 app.add_typer(etl.app, name="etl")
+app.add_typer(hub.app, name="hub")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(streams.app, name="streams")
 
