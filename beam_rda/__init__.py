@@ -3,7 +3,7 @@
 The names are imported when first used, so that the command line's help does not wait for Beam.
 """
 
-import importlib
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -37,25 +37,10 @@ def load_ipython_extension(ipython: Any) -> None:
     importlib.import_module("beam_rda.notebook").load_ipython_extension(ipython)
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name.startswith("__") and name != "__all__":
         raise AttributeError(name)
-    if name in (
-        "archive",
-        "bots",
-        "cli",
-        "core",
-        "eqr",
-        "errors",
-        "files",
-        "hub",
-        "inventory",
-        "languages",
-        "launch",
-        "public",
-        "streams",
-        "values",
-    ):
+    if name.isidentifier() and name.islower() and importlib.util.find_spec(f"beam_rda.{name}"):
         return importlib.import_module(f"beam_rda.{name}")
     public = importlib.import_module("beam_rda.public")
     # Where the capitals go in a name such as `fixnull` is anyone's guess, so both FixNull and Fixnull serve.
@@ -66,5 +51,9 @@ def __getattr__(name: str) -> Any:
     return getattr(public, found)
 
 
+if not TYPE_CHECKING:  # or else a type checker would take any name for granted
+    __getattr__ = _find
+
+
 def __dir__() -> list[str]:
-    return [*__getattr__("__all__"), "main"]
+    return [*_find("__all__"), "main"]

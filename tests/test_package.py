@@ -34,6 +34,7 @@ def test_the_main_job_runs_when_installed_outside_the_checkout(source):
     run(sys.executable, "-m", "venv", "--without-pip", "fresh")
     run(sys.executable, "-m", "pip", "--python", "fresh/bin/python", "install", "--no-compile", requirement)
     shutil.rmtree("copy")
+    assert list(Path("fresh").glob("lib/*/site-packages/beam_rda/public.pyi"))
     shutil.copytree(ROOT / "pipelines/sample", ".", dirs_exist_ok=True)
     params = ["-pinput=access.log", "-poutput=out.parquet", "-psites=sites.csv", "-pstatuses=statuses.csv"]
     assert "█" in run(

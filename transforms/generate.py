@@ -1,4 +1,4 @@
-"""Writes the catalogue from the bots' declarations, running each example: `python transforms/generate.py`."""
+"""Writes the catalogue, the Beam YAML provider and the type stub from the bots: `python transforms/generate.py`."""
 
 import contextlib
 import shutil
@@ -9,8 +9,9 @@ from typing import Any
 from unittest import mock
 
 import beam_rda as rda
+from beam_rda import beam_yaml, public
 from beam_rda.core import registry
-from beam_rda.launch import catalogue, showing
+from beam_rda.launch import catalogue, showing, stub
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from beam_rda.values.columns import pick
@@ -27,6 +28,7 @@ it, and shows its result without the columns that it left
 alone. In Python a bot has the same parameters, with lists and booleans where text has `'a,b'` and `'yes'`, and `from_`
 for `from`. Every bot accepts the hints `_max_procs`, `cache` and `cache_refresh_seconds`, and the suffix `-multi-proc`.
 None of them changes anything, since every bot already uses every core.
+[provider.yaml](provider.yaml) offers the bots to [Beam YAML](../docs/beam-yaml.md).
 
 | Family | Bots |
 |---|---|
@@ -83,7 +85,7 @@ def section(bot: Any, sample: Any) -> str:
 
 
 def pages() -> dict[str, str]:
-    bots = sorted((bot for bot in registry.every() if bot.__module__.startswith("beam_rda.")), key=catalogue.family)
+    bots = sorted((bot for bot in registry.every() if registry.is_built_in(bot)), key=catalogue.family)
     sample, index, found = result_of(SOURCE), _INTRODUCTION, {}
     for family, members in groupby(bots, catalogue.family):
         some = sorted(members, key=lambda bot: bot.text_name)
@@ -92,6 +94,14 @@ def pages() -> dict[str, str]:
     return found | {"README.md": index}
 
 
+def declarations() -> dict[str, str]:
+    names = {name: getattr(public, name) for name in public.__all__}
+    return {
+        "provider.yaml": beam_yaml.provider(installed=False),
+        "../beam_rda/public.pyi": stub.stub(Path(public.__file__).read_text(), names),
+    }
+
+
 if __name__ == "__main__":
-    for name, page in pages().items():
+    for name, page in (declarations() | pages()).items():
         (HERE / name).write_text(page)

@@ -6,7 +6,7 @@ import polars as pl
 
 from beam_rda.bots.dictionaries import DictionaryBot, Rules, keyed
 from beam_rda.core.batch import Lineage, only
-from beam_rda.core.parameters import Columns, checked, lower
+from beam_rda.core.parameters import Accepts, Columns, checked, lower
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot, renamed
 from beam_rda.errors import ParameterError
@@ -14,7 +14,7 @@ from beam_rda.files.datasets import Recall, Stack
 from beam_rda.languages import cfxql
 from beam_rda.values.columns import HIDDEN
 
-Query = Annotated[str, checked(cfxql.parse)]
+Query = Annotated[str, checked(cfxql.parse), Accepts("str")]
 
 
 class Querying(RowBot):

@@ -1,6 +1,8 @@
 """The base of every bot: its declaration, and its place in a Beam graph."""
 
 import copy
+import inspect
+import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,8 +10,10 @@ from typing import Any, ClassVar, Self
 
 import apache_beam as beam
 import polars as pl
+from apache_beam.internal.cloudpickle import cloudpickle
+from apache_beam.options.pipeline_options import WorkerOptions
 
-from beam_rda.core import barrier, intake, parameters, registry
+from beam_rda.core import barrier, intake, parameters, registry, signatures
 from beam_rda.core.batch import Batch
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.step import REJECTS, Step
@@ -19,7 +23,7 @@ from beam_rda.values import hidden
 HINTS = ("_max_procs", "cache", "cache_refresh_seconds")
 """Parameters that every bot accepts and none needs."""
 
-REQUIRED: Any = object()
+REQUIRED: Any = inspect.Parameter.empty
 
 _ONCE_APPLIED = ("published", "position")
 """What applying a bot leaves on it, for the rest of the graph."""
@@ -56,18 +60,21 @@ class Bot(beam.PTransform):
 
     def __init_subclass__(cls, name: str = "") -> None:
         """Values without names go to the required parameters first, and then to the class's own."""
-        bases = [
-            vars(base).get("__annotations__", {}) for base in cls.__mro__ if issubclass(base, Bot) and base is not Bot
+        bases: list[dict[str, Any]] = [
+            inspect.get_annotations(base, eval_str=True)
+            for base in cls.__mro__
+            if issubclass(base, Bot) and base is not Bot
         ]
         kinds = {
             field: kind
             for own in reversed(bases)
             for field, kind in own.items()
-            if typing.get_origin(kind) is not ClassVar
+            if ClassVar not in (kind, typing.get_origin(kind))
         }
         required = [field for field in kinds if not hasattr(cls, field)]
         order = [*required, *(field for own in bases for field in own if field in kinds)]
         cls.declared = {field: (kinds[field], getattr(cls, field, REQUIRED)) for field in order}
+        cls.__signature__ = signatures.signature(cls.declared)
         if name:
             cls.text_name = name
             registry.register(cls, name)
@@ -142,6 +149,8 @@ class Bot(beam.PTransform):
         bot._graph = {"rejects": [], "applied": self}
         with bot.step.blamed():
             run.workers.need(bot.extra)
+            if run.workers.remote:
+                _send_along(type(bot), given.pipeline)
             bot.look(run)
             rows = bot.build(bot.take(given))
         for original in self._originals:
@@ -227,6 +236,13 @@ class _Work(beam.DoFn):
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:
         with self.step.blamed():
             yield from self.work(element, *sides)
+
+
+def _send_along(bot: type, pipeline: beam.Pipeline) -> None:
+    """The code of an installed bot travels in the job's graph, unless the workers have an image that holds it."""
+    package = registry.package_of(bot)
+    if package and not pipeline.options.view_as(WorkerOptions).sdk_container_image:
+        cloudpickle.register_pickle_by_value(sys.modules[package])
 
 
 def _unique_label(pipeline: beam.Pipeline, run: Run, is_default: bool) -> str:

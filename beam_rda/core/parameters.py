@@ -6,6 +6,7 @@ Each kind takes both what Python passes (lists, booleans) and what pipeline text
 import datetime as dt
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any
 
@@ -19,6 +20,17 @@ from beam_rda.values.columns import HIDDEN, is_reserved
 from beam_rda.values.python import built_in
 
 
+@dataclass(frozen=True)
+class Accepts:
+    """Tells editors what a caller may give for a kind that has its own validator."""
+
+    annotation: str
+
+
+class Checked(PlainValidator):
+    """The validator of a kind of text."""
+
+
 def text(value: Any) -> str:
     """Text, which may still know its variables."""
     if isinstance(value, os.PathLike):
@@ -28,14 +40,14 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else str(value)
 
 
-def checked(check: Callable[[str], object]) -> PlainValidator:
+def checked(check: Callable[[str], object]) -> Checked:
     """Text that `check` accepts."""
 
     def validate(value: Any) -> str:
         check(text(value))
         return text(value)
 
-    return PlainValidator(validate)
+    return Checked(validate)
 
 
 def _name(value: Any) -> str:
@@ -77,17 +89,17 @@ several = BeforeValidator(listed)
 as_spelt = object()
 """Marks a parameter to which a bare `5` or `true` in pipeline text is a number or a boolean, not text."""
 
-Text = Annotated[str, PlainValidator(text)]
-Column = Annotated[str, PlainValidator(_name)]
+Text = Annotated[str, PlainValidator(text), Accepts("str | PathLike[str]")]
+Column = Annotated[str, PlainValidator(_name), Accepts("str")]
 Columns = Annotated[list[Column], BeforeValidator(split), Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Constant = Annotated[Any, AfterValidator(built_in), as_spelt]
-Types = Annotated[dict[str, str], PlainValidator(_types)]
-Regex = Annotated[str, checked(regex.compiled)]
-Condition = Annotated[str, checked(_query)]
-Duration = Annotated[dt.timedelta, PlainValidator(_duration)]
-TimeFormat = Annotated[str, checked(times.check_format)]
-Timezone = Annotated[str, checked(times.check_timezone)]
+Types = Annotated[dict[str, str], PlainValidator(_types), Accepts("str | Sequence[str] | Mapping[str, Any]")]
+Regex = Annotated[str, checked(regex.compiled), Accepts("str")]
+Condition = Annotated[str, checked(_query), Accepts("str")]
+Duration = Annotated[dt.timedelta, PlainValidator(_duration), Accepts("str | timedelta")]
+TimeFormat = Annotated[str, checked(times.check_format), Accepts("str")]
+Timezone = Annotated[str, checked(times.check_timezone), Accepts("str")]
 
 
 @cache

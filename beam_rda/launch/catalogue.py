@@ -3,11 +3,12 @@
 import ast
 import inspect
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import beam_rda.launch.known  # noqa: F401
+from beam_rda.core import registry
 from beam_rda.core.bot import REQUIRED, Bot
 
 
@@ -15,6 +16,21 @@ class Described(NamedTuple):
     name: str
     default: str
     text: str
+
+
+def usable(things: Iterable[Any]) -> list[Any]:
+    """Those that are bots which can be applied by themselves: neither bases to derive from nor control steps."""
+    return [
+        thing
+        for thing in things
+        if isinstance(thing, type)
+        and issubclass(thing, Bot)
+        and thing.__module__ not in ("beam_rda.core.shapes", "beam_rda.launch.control")
+    ]
+
+
+def python_name(bot: Any) -> str:
+    return f"{'beam_rda' if registry.is_built_in(bot) else bot.__module__}.{bot.__name__}"
 
 
 def title(bot: Any) -> str:
@@ -62,7 +78,7 @@ def _choices(kind: Any) -> list[str]:
 def _attribute_notes(base: type) -> Iterator[tuple[str, str]]:
     try:
         [definition] = ast.parse(inspect.getsource(base)).body
-    except (OSError, SyntaxError):
+    except (OSError, SyntaxError, TypeError):
         return
     for statement, after in pairwise(getattr(definition, "body", [])):
         match statement, after:
