@@ -9,23 +9,50 @@ from beam_rda.values.columns import HIDDEN
 
 MELTED = f"{HIDDEN}melted"
 """Marks a column of which each row has only one of the values that were cut out of its sources."""
+_PIECE, _NEAR = f"{HIDDEN}piece of ", f"{HIDDEN}taken from "
+"""Marks that tie a piece of a text to what had been cut out of that text before, which the piece may or may not hold.
+Unlike names, they last when the text itself is dropped."""
+
+
+def _piece_marks(before: Lineage, names: Iterable[str]) -> list[str]:
+    return [mark for name in names for mark in before.get(name, ()) if mark.startswith(_PIECE)]
+
+
+def _adding(before: Lineage, more: Mapping[str, Iterable[str]]) -> Lineage:
+    return {**before, **{name: (*dict.fromkeys([*before.get(name, ()), *each]),) for name, each in more.items()}}
+
+
+def neighbours(lineage: Lineage, name: str) -> list[str]:
+    """The later pieces of the texts that this column was cut out of."""
+    marks = {_PIECE + mark.removeprefix(_NEAR) for mark in lineage.get(name, ()) if mark.startswith(_NEAR)}
+    return [piece for piece, ties in lineage.items() if marks.intersection(ties) and piece != name]
+
+
+def cut(before: Lineage, targets: Iterable[str], source: str) -> Lineage:
+    """The lineage once these pieces have been cut out of `source`."""
+    pieces = [name for name in targets if name != source]
+    earlier = [name for name, sources in before.items() if source in sources and name not in pieces]
+    cutting = f"{source} {pieces}"
+    marks = [*_piece_marks(before, [source]), *([_PIECE + cutting] if earlier else [])]
+    after = derived(before, {name: [source] for name in pieces})
+    return _adding(after, {name: [_NEAR + cutting] for name in earlier} | dict.fromkeys(pieces, marks))
 
 
 def joined(before: Lineage, target: str, parts: Iterable[str]) -> Lineage:
     """`target` holds these columns, and so all that was cut out of them."""
     parts = set(parts)
     inside = parts | {name for name, sources in before.items() if parts.intersection(sources)}
-    return {**before, **{name: (*dict.fromkeys([*before.get(name, ()), target]),) for name in inside - {target}}}
+    return _adding(before, {name: [target] for name in inside} | {target: _piece_marks(before, parts)})
 
 
 def followed(before: Lineage, target: str, origin: Origin | None) -> Lineage:
     """A piece is cut out of its source. A copy has the origins of its original, and must be scrubbed like it."""
     if origin is None:
         return before
-    after = dict(before)
-    if origin.keeps_all:
-        after = derived(before, {name: [target] for name, sources in before.items() if origin.column in sources})
-        after[target] = tuple(name for name in before.get(origin.column, ()) if name != target)
+    if not origin.keeps_all:
+        return cut(before, [target], origin.column)
+    after = derived(before, {name: [target] for name, sources in before.items() if origin.column in sources})
+    after[target] = tuple(name for name in before.get(origin.column, ()) if name != target)
     return derived(after, {target: [origin.column]}) if origin.cuts else after
 
 

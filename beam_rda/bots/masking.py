@@ -5,14 +5,13 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import BeforeValidator, Field
 
-from beam_rda.bots.lineage import MELTED
+from beam_rda.bots.lineage import MELTED, neighbours
 from beam_rda.core.parameters import Columns, Regex, lower, split
 from beam_rda.core.run import Run
 from beam_rda.core.shapes import ValueBot
-from beam_rda.errors import MissingColumnError
 from beam_rda.languages import regex
 from beam_rda.values import hidden, privacy
-from beam_rda.values.columns import HIDDEN, get, put
+from beam_rda.values.columns import HIDDEN, get, has, put
 from beam_rda.values.privacy import secret_in
 from beam_rda.values.text import key_of, text_of
 
@@ -33,41 +32,40 @@ class Hiding(ValueBot):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         plain = {name: get(frame, name) for name in self.columns}
         covers = {name: self.cover(values) for name, values in plain.items()}
-        sources = {name: self.batch.lineage.get(name, ()) if self.scrub_source else () for name in plain}
-        for source in dict.fromkeys(
-            each for every in sources.values() for each in every if not each.startswith(HIDDEN)
-        ):
-            names = [name for name in plain if source in sources[name]]
-            try:
-                text = text_of(get(frame, source))
-            except MissingColumnError:
-                continue
-            if any(MELTED in sources[name] for name in names):  # the text holds the other rows' values too
-                self.step.count(source_masked_whole=text.count())
-                frame = put(frame, source, privacy.masked(text))
-                continue
-            kinds = {
-                name: [kind.removeprefix(HIDDEN) for kind in sources[name] if kind.startswith(HIDDEN)] for name in names
-            }
-            scrubbed = self._scrubbed(text, [(text_of(plain[name]), covers[name], kinds[name]) for name in names])
-            frame = put(frame, source, scrubbed)
+        if self.scrub_source:
+            frame = self._scrubbed(frame, {name: text_of(values) for name, values in plain.items()}, covers)
         for name, cover in covers.items():
             frame = put(frame, name, cover)
         return frame
 
-    def _scrubbed(self, text: pl.Series, secrets: list[tuple[pl.Series, pl.Series, list[str]]]) -> pl.Series:
+    def _scrubbed(self, frame: pl.DataFrame, plain: dict[str, pl.Series], covers: dict[str, pl.Series]) -> pl.DataFrame:
         """Where a value has changed since it was cut out, and so cannot be found, the whole text is masked."""
-        lost = pl.repeat(False, len(text), eager=True)
-        for plain, cover, kinds in secrets:
-            present = (plain != "").fill_null(False)
-            lost |= present & ~pl.select(pl.lit(text).str.contains(pl.lit(plain), literal=True)).to_series().fill_null(
-                True
-            )
-            text = privacy.replaced(text, plain, cover).zip_with(present, text)
-            if kinds and plain.has_nulls():  # a line that did not parse still holds its addresses
-                text = privacy.redacted(text.set(present, None), kinds, "*").zip_with(plain.is_null(), text)
-        self.step.count(source_masked_whole=lost.sum())
-        return privacy.masked(text).zip_with(lost, text) if lost.any() else text
+        lineage, lost = self.batch.lineage, dict.fromkeys(plain, pl.repeat(False, frame.height, eager=True))
+        sources = {name: [each for each in lineage.get(name, ()) if not each.startswith(HIDDEN)] for name in plain}
+        pieces = {
+            name: [each for each in neighbours(lineage, name) if frame.schema.get(each) == pl.String] for name in plain
+        }
+        for holder in dict.fromkeys(each for every in (*sources.values(), *pieces.values()) for each in every):
+            if not has(frame, holder):
+                continue
+            text, whole = text_of(get(frame, holder)), pl.repeat(False, frame.height, eager=True)
+            for name in (name for name in plain if holder in sources[name] or holder in pieces[name]):
+                present = (plain[name] != "").fill_null(False)
+                if MELTED in lineage[name]:  # the text holds the other rows' values too
+                    whole = text.is_not_null()
+                elif holder in sources[name]:
+                    found = pl.select(pl.lit(text).str.contains(pl.lit(plain[name]), literal=True)).to_series()
+                    missing = present & ~found.fill_null(True)
+                    whole, lost[name] = whole | missing, lost[name] | missing
+                else:  # a piece need not hold the value, so only the sources can tell that it has changed
+                    whole |= lost[name]
+                text = privacy.replaced(text, plain[name], covers[name]).zip_with(present, text)
+                kinds = [kind for kind in privacy.KINDS if HIDDEN + kind in lineage[name]]
+                if kinds and plain[name].has_nulls():  # a line that did not parse still holds its addresses
+                    text = privacy.redacted(text.set(present, None), kinds, "*").zip_with(plain[name].is_null(), text)
+            self.step.count(source_masked_whole=whole.sum())
+            frame = put(frame, holder, privacy.masked(text).zip_with(whole, text) if whole.any() else text)
+        return frame
 
 
 class Mask(Hiding, name="dm:mask"):

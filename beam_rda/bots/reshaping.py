@@ -154,7 +154,8 @@ class Melt(RowBot, name="dm:melt"):
         kept, names = [(name, name) for name in self.id_cols], self.melted(frame)
         after = renamed(before, [*kept, *((name, self.value_col_name) for name in names)])
         holders = [name for name in self.id_cols if any(name in before.get(each, ()) for each in names)]
-        return after | {self.value_col_name: (*holders, MELTED)}
+        marks = [mark for name in names for mark in before.get(name, ()) if mark.startswith(HIDDEN)]
+        return after | {self.value_col_name: (*holders, *marks, MELTED)}
 
 
 class Implode(KeyedBot, name="dm:implode"):

@@ -8,10 +8,10 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 
 from beam_rda.bots.computing import Map
-from beam_rda.bots.lineage import folded, joined
+from beam_rda.bots.lineage import cut, folded, joined
 from beam_rda.core.batch import Lineage, only
 from beam_rda.core.parameters import Column, Columns, Text, lower, several
-from beam_rda.core.shapes import RowBot, ValueBot, derived
+from beam_rda.core.shapes import RowBot, ValueBot
 from beam_rda.errors import ParameterError
 from beam_rda.languages import regex
 from beam_rda.languages.expressions import Expression
@@ -175,17 +175,18 @@ class StringToColumns(ValueBot, name="dm:string-to-columns"):
         if len(self.seps) == 1:
             pieces = text.str.splitn(str(self.seps[0]), len(self.to))
         else:
-            cut = "|".join(pl.escape_regex(str(sep)) for sep in sorted(self.seps, key=len, reverse=True))
-            pieces = text.str.extract_groups(f"(?s)^(.*?){f'(?:(?:{cut})(.*?))?' * (len(self.to) - 1)}$")
+            any_sep = "|".join(pl.escape_regex(str(sep)) for sep in sorted(self.seps, key=len, reverse=True))
+            pieces = text.str.extract_groups(f"(?s)^(.*?){f'(?:(?:{any_sep})(.*?))?' * (len(self.to) - 1)}$")
         for name, values in zip(self.to, pieces.struct.unnest(), strict=True):
             frame = put(frame, name, values)
         return frame
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
-        if self.from_ in self.to:  # what is left there no longer holds the other pieces
-            holders = tuple(name for name in before.get(self.from_, ()) if name not in self.to)
-            return {**before, **dict.fromkeys(self.to, holders)}
-        return derived(before, {name: [self.from_] for name in self.to})
+        after = cut(before, self.to, self.from_)
+        if self.from_ not in self.to:
+            return after
+        # What is left there no longer holds the other pieces.
+        return {**after, **{name: (*(each for each in after.get(name, ()) if each != self.from_),) for name in self.to}}
 
 
 class ToJson(RowBot, name="dm:to-json"):

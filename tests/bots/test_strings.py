@@ -113,6 +113,10 @@ def test_to_json():
         [GROK, rda.ManipulateString("raw,ip", "both", "concat_columns")],
         [GROK, rda.ManipulateString(to="both", func="eval", value="f'{ip}:{user.upper()}'")],
         [GROK, rda.Map(from_="ip,user", to="both", func="join"), rda.Eval(loud="row['raw'].upper()")],
+        [GROK, rda.ManipulateString("raw", "head", "substring", ":14"), rda.Filter("* GET head as 'h', user")],
+        [GROK, rda.ManipulateString("raw", "head", "substring", ":14"), rda.Map("user", func="upper")],
+        [GROK, rda.Eval(head="raw[:14]", tail="head[4:]", copy="tail"), rda.ToJson("j", "copy")],
+        [GROK, rda.StringToColumns("raw", "a,b", " "), rda.Melt("user", value_cols="a,b")],
         [GROK, rda.MergeColumns("both", "raw|ip")],
         [GROK, rda.ToJson()],
         [GROK, rda.ToJson(include_columns="raw", keep_original_columns=False)],
@@ -127,6 +131,11 @@ def test_to_json():
 def test_masking_follows_copies_pieces_and_joins(steps):
     assert "ana" in str(rows(LINE, *steps)).lower()
     assert "ana" not in str(rows(LINE, *steps, rda.Mask("user"))).lower()
+
+
+def test_a_later_piece_is_scrubbed_only_where_it_holds_the_value():
+    [row] = rows(LINE, GROK, rda.StringToColumns("raw", "a,b", " "), rda.Mask("user"))
+    assert (row["a"], row["b"]) == ("10.0.0.1", "*** went home")
 
 
 def test_masking_a_piece_leaves_the_rest():
