@@ -4,6 +4,8 @@ import codecs
 import dataclasses
 import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -28,6 +30,7 @@ from beam_rda.files.formats.base import Options, Split
 from beam_rda.files.listing import find_files
 
 POSITION_VERSION = 1
+_MOST_KEPT = 4 << 30
 
 
 def _encoding(name: str) -> None:
@@ -146,10 +149,22 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
             numbered = barrier.dealt("Deal files", numbered)
         parts = barrier.dealt("Deal splits", bot.each("Divide", numbered, partial(_divide, options, size)))
         if reading.needs_survey(files, options):
-            surveys = bot.each("Survey", parts, lambda part: [[(part[0], reading.survey(part[1], options))]])
+            keeps = (
+                total < _MOST_KEPT
+                and step.local_run is not None
+                and Run.of(start.pipeline).in_process
+                and _has_room(total)
+            )
+            surveyed = bot.each("Survey", parts, partial(_surveyed, step, options, keeps))
+            surveys = barrier.untyped(surveyed | "Findings" >> beam.Map(lambda each: [(each[0][0], each[1])]))
             found = barrier.combine(step, "Settle", surveys, lambda lists: [each for some in lists for each in some])
             settled = bot.each("Schema", found, lambda every: [_settled(every, options)])
-            batches = bot.each("Read", parts, partial(_batches, bot, options), beam.pvalue.AsSingleton(settled))
+            batches = bot.each(
+                "Read",
+                barrier.untyped(surveyed | "Parts" >> beam.Map(lambda each: each[::2])),
+                lambda each, known: _batches(bot, options, each[0], known, each[1]),
+                beam.pvalue.AsSingleton(settled),
+            )
         else:
             known = reading.settle(reading.survey(tasks[0][:1], options), options)
             batches = bot.each("Read", parts, lambda part: _batches(bot, options, part, known))
@@ -158,11 +173,33 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
 
 
 Part = tuple[tuple[int, int], list[Split]]
+Kept = list[tuple[barrier.Parcel, Split]]
+
+
+def _has_room(size: int) -> bool:
+    return shutil.disk_usage(tempfile.gettempdir()).free > 4 * size
 
 
 def _divide(options: Options, size: int, numbered: tuple[int, list[Split]]) -> Iterator[Part]:
     number, task = numbered
     return (((number, at), part) for at, part in enumerate(reading.divided(task, options, size)))
+
+
+def _surveyed(
+    step: Step, options: Options, keeps: bool, part: Part
+) -> Iterator[tuple[Part, reading.Survey, Kept | None]]:
+    """Parsing text costs more than holding its rows, so the local runner does not do it twice."""
+    if not keeps or not reading.must_be_read(part[1], options):
+        yield part, reading.survey(part[1], options), None
+        return
+    kept: Kept = []
+
+    def pieces() -> Iterator[reading.Piece]:
+        for frame, split in reading.pieces(part[1], options, step.number, step.now):
+            kept.append((barrier.Parcel.of(step, Batch(frame)), split))
+            yield frame, split
+
+    yield part, reading.survey(part[1], options, pieces()), kept
 
 
 def _settled(surveys: list[tuple[Any, reading.Survey]], options: Options) -> reading.Settled:
@@ -171,10 +208,14 @@ def _settled(surveys: list[tuple[Any, reading.Survey]], options: Options) -> rea
     )
 
 
-def _batches(bot: Bot, options: Options, part: Part, settled: reading.Settled | None = None) -> Iterator[Any]:
+def _batches(
+    bot: Bot, options: Options, part: Part, settled: reading.Settled | None = None, kept: Kept | None = None
+) -> Iterator[Any]:
     step, ((number, at), task) = bot.step, part
-    if settled is not None:
-        pieces: Iterable[reading.Piece] = reading.pieces(task, reading.exactly(options, settled), step.number, step.now)
+    if settled is not None and kept is not None and not reading.exactly(options, settled).exact:
+        pieces: Iterable[reading.Piece] = ((parcel.open(step).frame, split) for parcel, split in kept)
+    elif settled is not None:
+        pieces = reading.pieces(task, reading.exactly(options, settled), step.number, step.now)
     elif task or options.format != "lines":
         settled, pieces = reading.alone(task, options, step.number, step.now)
     else:

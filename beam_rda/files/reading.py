@@ -72,6 +72,13 @@ def needs_survey(files: Sequence[File], options: Options) -> bool:
     return len(files) > 1 or not (kinds == {"parquet"} or (options.types and kinds <= {"csv", "tsv"}))
 
 
+def must_be_read(task: list[Split], options: Options) -> bool:
+    """Whether only their records can tell the types of all these files."""
+    return not options.types and all(
+        _format(split.file, options) not in (FORMATS["parquet"], FORMATS["lines"]) for split in task
+    )
+
+
 Piece = tuple[pl.DataFrame, Split]
 
 

@@ -171,7 +171,7 @@ def test_any_csv_text_gives_the_same_by_either_path_and_any_split(body, batch_by
         return [row if isinstance(row, int) else (row["x"], row["y"], row["__rda_offset"]) for row in found]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_by_arrow", lambda *_: None)
+        patch.setattr(delimited, "_by_polars", lambda *_: None)
         expected = plain(read(10**6))
     assert plain(read(10**6)) == plain(read(batch_bytes)) == expected
 

@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow reads the blocks that are regular; a regex reads the others and finds their bad records."""
+"""CSV and TSV. Polars reads the blocks that are regular; a regex reads the others and finds their bad records."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,6 @@ from typing import BinaryIO
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv
 
 from beam_rda.core.storage import shown
 from beam_rda.errors import FileError
@@ -46,7 +44,7 @@ class Delimited(Format):
             for block in source.blocks(
                 max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns
             ):
-                frame, empty = _by_arrow(block, sep, names) if cut.regular else None, False
+                frame, empty = _by_polars(block, sep, names) if cut.regular else None, False
                 yield _by_regex(block, sep, names) if frame is None else frame
             if empty:
                 yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
@@ -125,28 +123,26 @@ class _Cutter:
         return np.array(ends[1:], np.int64)
 
 
-def _by_arrow(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | None:
-    end = int(block.ends[-1])
-    if block.data.startswith(b"\xef\xbb\xbf"):
+def _by_polars(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | None:
+    """The header keeps Polars from taking the first bytes for a byte-order mark or for compression."""
+    data = b"".join([sep.join("_" * len(names)).encode(), b"\n", memoryview(block.data)[: block.ends[-1]]])
+    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):  # it would drop one that ends a field
         return None
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(block.data)[:end],
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
-            pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
+        frame = pl.read_csv(data, separator=sep, schema=dict.fromkeys(names, pl.String), has_header=False, skip_rows=1)
+    except pl.exceptions.PolarsError:
+        return None
+    if frame.height != len(block.ends):
+        return None
+    if frame[:, -1].has_nulls():  # it fills a short record with nulls
+        inside = (
+            frame.select(pl.sum_horizontal(pl.all().str.count_matches(sep, literal=True).sum())).item()
+            if b'"' in data
+            else 0
         )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != len(block.ends):
-        return None
-    frame = pl.DataFrame(table)
-    if all(column.null_count for column in table.columns) or len(names) == 1:
+        if data.count(sep.encode()) - inside != (frame.height + 1) * (len(names) - 1):
+            return None
+    if all(series.has_nulls() for series in frame) or len(names) == 1:
         empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         if len(names) == 1:
             empty |= block.records().bin.size() == frame.to_series().str.extract("^([ \t]+)$").str.len_bytes()
