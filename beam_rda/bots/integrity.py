@@ -27,21 +27,24 @@ class CheckColumns(RowBot, name="dm:check-columns"):
     must_contain: Columns | None = None
     must_not_contain: Columns | None = None
     action: Annotated[Literal["fail", "skip-block"], lower] = "fail"
-    """`skip-block` drops the rows, and the sinks that they would have reached publish nothing."""
+    """`skip-block` drops the rows, and the rest of the block has no effect."""
 
     def check(self) -> None:
         if not self.must_contain and not self.must_not_contain:
             raise ParameterError("dm:check-columns needs must_contain or must_not_contain.")
 
-    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        problems = [
+    def problems(self, frame: pl.DataFrame) -> list[str]:
+        missing = [
             f"The input has no column {name!r}.{suggest(name, visible(frame))}"
             for name in self.must_contain or []
             if not has(frame, name)
         ]
-        problems += [
+        return missing + [
             f"The input must not have the column {name!r}." for name in self.must_not_contain or [] if has(frame, name)
         ]
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        problems = self.problems(frame)
         if not problems or self.batch.skipped:
             return frame
         if self.action == "fail":

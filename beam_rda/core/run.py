@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 from beam_rda.core.batch import Batch
 from beam_rda.core.loads import Load
@@ -23,6 +23,10 @@ from beam_rda.errors import RdaError
 from beam_rda.languages.times import parse_duration
 
 BATCH_BYTES = 12 << 20
+_ACROSS_JOBS = (
+    *("now", "name", "claimed", "reached", "stop_at", "sources", "reports"),
+    *("repositories", "persistent", "schemas", "rows_read"),
+)
 
 
 class RdaOptions(PipelineOptions):
@@ -105,8 +109,12 @@ class Run:
         """For system streams, a row from each of some steps. The launcher adds the step's counts."""
         self.deferred: list[Callable[[], Any]] = []
         self.labels: list[str] = []
+        self.earlier_steps = 0
+        """How many steps the jobs before this one had. Steps are numbered on from there."""
+        self.gates: tuple[Any, ...] = ()
+        """The conditions on which the step that is being applied has any effect."""
         self.rows: dict[Any, Rows] = {}
-        self.datasets: dict[str, list[Rows | list[File]]] = {}
+        self.datasets: dict[str, list[Any]] = {}
         """What earlier steps of this run save, each as the pieces that make it up."""
         self.staged: list[tuple[Any, Callable[..., Any]]] | None = None
         """A launcher sets this to a list, to publish every sink's output only once all steps have succeeded."""
@@ -128,6 +136,7 @@ class Run:
         """The JSON Schemas that datasets are bound to."""
         self.workers = Workers(pipeline, self.workspace, ours.rda_shared_folder or [], ours.rda_secret or [])
         self.in_process = self.workers.in_process
+        self.is_template = bool(pipeline.options.view_as(GoogleCloudOptions).template_location)
         if self.in_process:
             provide(self.workers.secrets)
         self.undo: list[Callable[[], None]] = []
@@ -147,6 +156,12 @@ class Run:
         if not hasattr(pipeline, "_rda_run"):
             pipeline._rda_run = cls(pipeline)
         return pipeline._rda_run
+
+    def go_on_from(self, earlier: "Run") -> None:
+        """Be the next job of the same pipeline."""
+        self.earlier_steps = earlier.earlier_steps + len(earlier.labels)
+        for name in _ACROSS_JOBS:
+            setattr(self, name, getattr(earlier, name))
 
     @property
     def reader(self) -> str:

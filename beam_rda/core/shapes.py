@@ -43,6 +43,9 @@ class RowBot(Bot):
 
     def process(self, element: Batch | barrier.Parcel, side: Any = None) -> Iterator[Any]:
         batch = element if isinstance(element, Batch) else element.open(self.step)
+        if batch.skipped and not batch.frame.height and not self.is_sink:
+            yield batch
+            return
         given, self.side = batch.frame, side
         frame = _with_hidden(self.on(batch, self.changed), given)
         kept = frame.height
@@ -179,6 +182,9 @@ class WholeBot(Bot):
 
     def conclude(self, summed: tuple[int, Any, Batch]) -> Iterator[Batch]:
         count, partial, self.batch = summed
+        if self.batch.skipped:
+            yield self.batch
+            return
         frame = self.finish(partial)
         kept = frame.height if order_columns(frame) else 0
         self.step.count(added=frame.height - kept, dropped=count - kept, out=frame.height)

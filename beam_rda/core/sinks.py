@@ -5,7 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_rda.core import barrier
+from beam_rda.core import barrier, gates
 from beam_rda.core.batch import Batch
 from beam_rda.core.bot import Bot
 from beam_rda.core.run import Rows, Run
@@ -35,12 +35,13 @@ class Publisher(Bot):
                     staged.pipeline | "No windows" >> beam.Impulse() | "Nothing" >> beam.Map(lambda _: nothing)
                 )
                 staged = (barrier.untyped(staged), stand_in) | "Even if empty" >> beam.Flatten()
+        staged = gates.only_if(run.gates, "If not skipped", staged)
         earlier, published = run.targets.setdefault(url, []), None
         if run.staged is not None:
             run.staged.append((staged, publish))
         else:
             every = barrier.group("All staged", staged | "To publisher" >> beam.Map(lambda item: (0, item)))
-            waits = [beam.pvalue.AsList(before) for _, before in earlier]
+            waits = [beam.pvalue.AsList(before) for _, before in earlier if before is not None]
             published = every | "Publish" >> beam.Map(lambda pair, *_: publish(list(pair[1])), *waits)
             self._graph["applied"].published = published
         earlier.append((mode, published))

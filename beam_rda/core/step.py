@@ -35,7 +35,8 @@ class Step:
 
     @classmethod
     def of(cls, run: Run, label: str, bounded: bool = True, diverts: bool = False) -> "Step":
-        return cls(label, len(run.labels), run.id, run.now, run.batch_bytes, bounded, diverts, run.workers.secrets)
+        number = run.earlier_steps + len(run.labels)
+        return cls(label, number, run.id, run.now, run.batch_bytes, bounded, diverts, run.workers.secrets)
 
     @property
     def now(self) -> dt.datetime:

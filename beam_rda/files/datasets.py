@@ -1,16 +1,18 @@
 """Datasets: folders of Parquet parts in the workspace, known by name."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import polars as pl
 
-from beam_rda.core import barrier, manifest
+from beam_rda.core import barrier, gates, manifest
 from beam_rda.core.batch import Batch, rekeyed
 from beam_rda.core.bot import Bot
+from beam_rda.core.gates import Gate
 from beam_rda.core.parameters import Regex, checked
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot
+from beam_rda.core.step import Step
 from beam_rda.core.storage import File
 from beam_rda.errors import FileError, suggest
 from beam_rda.files.formats.base import Options
@@ -21,8 +23,21 @@ from beam_rda.files.schemas import JsonSchema
 from beam_rda.files.store import NAME, folder_of, stored_names
 from beam_rda.languages import regex
 
-Pieces = list[Rows | list[File]]
-"""A dataset as this run sees it: stored files, and rows that earlier steps save."""
+
+class Perhaps(NamedTuple):
+    """Pieces that belong to a dataset only if all these gates are open or, for what a step would replace, if not."""
+
+    gates: tuple[Gate, ...]
+    if_open: bool
+    pieces: "Pieces"
+
+
+Pieces = list[Rows | list[File] | Bot | Perhaps]
+"""A dataset as this run sees it: stored files, rows that earlier steps save, and sources of what earlier jobs kept."""
+
+
+def is_temporary(name: str) -> bool:
+    return name.startswith("temp-")
 
 
 def _check_name(name: str) -> None:
@@ -74,14 +89,15 @@ class Stack(Bot):
 def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) -> Rows:
     """`given` are the step's own input, which comes first."""
     step, pipeline = bot.step, start.batches.pipeline
-    if given is None and not any(isinstance(piece, Rows) for piece in pieces):
+    if given is None and all(isinstance(piece, list) for piece in pieces):
         return read(
             bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options()
         )
-    run = Run.of(pipeline)
-    every = [
-        piece if isinstance(piece, Rows) else run.rows[pipeline | f"Files {at}" >> _Files(piece)]
-        for at, piece in enumerate(pieces)
+    every = [_rows_of(piece, f"{at}", step, pipeline) for at, piece in enumerate(pieces)]
+    news = [
+        rows.incremental
+        for rows, piece in zip(every, pieces, strict=True)
+        if not isinstance(piece, Perhaps) or piece.if_open
     ]
     every = [given, *every] if given else every
     if any(rows.windowed or not rows.bounded for rows in every):
@@ -101,8 +117,26 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
     if len(every) == 1:
         return every[0].but(batches[0])
     sizes = [rows.size for rows in every]
+    size, incremental = None if None in sizes else sum(filter(None, sizes)), not given and bool(news) and all(news)
     # Rows of several inputs have no one identity.
-    return barrier.settle(step, Rows(batches[0], None if None in sizes else sum(filter(None, sizes))), more=batches[1:])
+    return barrier.settle(step, Rows(batches[0], size, incremental=incremental), more=batches[1:])
+
+
+def _rows_of(piece: Rows | list[File] | Bot | Perhaps, label: str, step: Step, pipeline: Any) -> Rows:
+    if isinstance(piece, Rows):
+        return piece
+    if not isinstance(piece, Perhaps):
+        source = piece.copy() if isinstance(piece, Bot) else _Files(piece)
+        return Run.of(pipeline).rows[pipeline | f"Stored {label}" >> source]
+    inner = piece.pieces[0] if len(piece.pieces) == 1 else Stack([piece.pieces])
+    rows = _rows_of(inner, f"{label}.0", step, pipeline)
+    return gates.through(step, f"Perhaps {label}", rows, piece.gates, piece.if_open, skips=False)
+
+
+def matching(pattern: str, run: Run) -> list[str]:
+    """The names of the datasets, in order."""
+    known = pl.Series(sorted({*run.datasets, *stored_names(run.workspace)}), dtype=pl.String)
+    return known.filter(regex.compiled(pattern).test(known, "fullmatch")[0]).to_list()
 
 
 class Save(Sink, RowBot, name="dm:save"):
@@ -113,16 +147,16 @@ class Save(Sink, RowBot, name="dm:save"):
     name: DatasetName
     """One that starts with `temp-` lasts only for the run."""
     append: bool | None = None
-    """By default, only what comes from a stream or `new_only` is appended."""
+    """By default, only what comes from a stream or `new_only` is appended, and not to a `temp-` dataset."""
     schema: Any = None
     """A JSON Schema, as for `dm:validate-data`. The dataset stays bound to it: a row that fails it is a row error."""
     allow_network: bool = False
     """Let the schema's `$ref` be fetched."""
 
     def look(self, run: Run) -> None:
-        if not self.name.startswith("temp-"):
+        if not is_temporary(self.name):
             run.workers.reach(run.workspace, "The workspace ")
-        self.before = pieces_of(self.name, run) if self.append is not False else []
+        self.before = pieces_of(self.name, run) if self.append is not False or run.gates else []
         run.datasets[self.name] = [Rows(None)]  # enough for `check`; `build` puts the rows here
         stored = manifest.Manifest.read(folder_of(self.name, run.workspace))
         if self.schema is not None:
@@ -134,11 +168,14 @@ class Save(Sink, RowBot, name="dm:save"):
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         return self.bound.flag(frame) if self.bound else frame
 
+    def appends(self, incremental: bool) -> bool:
+        return incremental and not is_temporary(self.name) if self.append is None else self.append
+
     def build(self, rows: Rows) -> Rows:
         run, before = Run.of(rows.batches.pipeline), self.__dict__.pop("before")
-        append = rows.incremental or not rows.bounded if self.append is None else self.append
+        append = self.appends(rows.incremental or not rows.bounded)
         rows = fresh = RowBot.build(self, rows)
-        if not self.name.startswith("temp-"):
+        if not is_temporary(self.name):
             barrier.require_an_end(rows)
             schema = self.bound.stored() if self.bound else None
             mode = "append" if append else "replace"
@@ -152,7 +189,12 @@ class Save(Sink, RowBot, name="dm:save"):
                 sep=None,
                 json_schema=schema,
             )
-        run.datasets[self.name] = [*before, fresh] if append else [rows]
+        new: Pieces = [fresh if append else rows]
+        if run.gates:
+            new = [Perhaps(run.gates, True, new)]
+        if not append:
+            before = [Perhaps(run.gates, False, before)] if run.gates and before else []
+        run.datasets[self.name] = [*before, *new]
         return rows
 
 
@@ -193,9 +235,9 @@ class Concat(Bot, name="dm:concat"):
     """It is no error if none matches."""
 
     def look(self, run: Run) -> None:
-        known = pl.Series(sorted({*run.datasets, *stored_names(run.workspace)}), dtype=pl.String)
-        names = known.filter(regex.compiled(self.names).test(known, "fullmatch")[0])
-        if names.is_empty() and not self.return_empty:
+        names = matching(self.names, run)
+        if not names and not self.return_empty:
+            known = sorted({*run.datasets, *stored_names(run.workspace)})
             raise FileError(f"No dataset's name matches {self.names!r}.{suggest(self.names, known)}")
         self.pieces = [piece for name in names for piece in pieces_of(name, run)]
 

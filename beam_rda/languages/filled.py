@@ -4,6 +4,23 @@ import re
 from collections.abc import Iterable, Sequence
 
 _MARK = re.compile(r"_rda(\d+)x_")
+_UNKNOWN = re.compile("\ue000(.*?)\ue001")
+
+
+def unknown(name: str) -> str:
+    """Stands for a variable's value while that is not known. No fault is found with such a value."""
+    return f"\ue000{name}\ue001"
+
+
+def is_unknown(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_unknown, value))
+    return isinstance(value, str) and bool(_UNKNOWN.search(value))
+
+
+def as_written(text: str) -> str:
+    """The text with `$name` for each value that is not known."""
+    return _UNKNOWN.sub(lambda found: f"{{{{{found[1]}}}}}" if "." in found[1] else f"${found[1]}", text)
 
 
 class Filled(str):

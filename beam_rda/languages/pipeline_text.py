@@ -1,35 +1,46 @@
 """The text of a `.rda` file as a list of steps. What each step's query means is up to its bot."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from beam_rda.errors import TextError, show_at, suggest
+from beam_rda.errors import PipelineError, TextError, show_at, suggest
 from beam_rda.languages.filled import Filled, Masked
 
 _STRING = r"""\"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*`"""
 _REMARK = r"^[ \t]*(?:\#\#|\#(?=\s|\Z)|%%)[^\n]*"
 _LANDMARK = re.compile(rf"(?P<remark>{_REMARK})|{_STRING}|(?P<arrow>-->)", re.MULTILINE | re.DOTALL)
 _HEAD = re.compile(r"\s*(?P<prefix>[@*#]*)(?P<name>\w[-\w]*:\w[-\w]*)?")
-_VARIABLE = re.compile(r"\$(?:(?P<dollar>\$)|(?P<bare>[^\W\d]\w*)|\{(?P<braced>[^\W\d]\w*)\}|\{)")
+_VARIABLE = re.compile(
+    r"\$(?:(?P<dollar>\$)|(?P<bare>[^\W\d]\w*)|\{(?P<braced>[^\W\d]\w*)\}|\{)"
+    r"|\{\{\s*(?P<cell>row\.[^{}\n]*?)\s*\}\}"
+)
 _WITH_INPUT = re.compile(rf"{_STRING}|(?P<keyword>\bwith-input\b)", re.IGNORECASE | re.DOTALL)
+
+ROW = "row."
+"""`{{row.host}}` is the variable `row.host`."""
 
 
 class Step(NamedTuple):
-    """`start` is the offset of the prefix. `query` is None if it names a variable that has no value."""
+    """`start` is the offset of the prefix."""
 
     prefix: str
     name: str
     start: int
-    query: Filled | None
+    end: int
 
-    def split_query(self) -> tuple[Filled, Filled]:
-        """What stands before `with-input`, and what after."""
-        masked = Masked(self.query or "")
-        end = len(masked.text)
-        keyword = next((found.span() for found in _WITH_INPUT.finditer(masked.text) if found["keyword"]), (end, end))
-        return masked.cut(0, keyword[0]), masked.cut(keyword[1], end)
+    @property
+    def name_end(self) -> int:
+        return self.start + len(self.prefix + self.name)
+
+
+def split_query(query: Filled) -> tuple[Filled, Filled]:
+    """What stands before `with-input`, and what after."""
+    masked = Masked(query)
+    end = len(masked.text)
+    keyword = next((found.span() for found in _WITH_INPUT.finditer(masked.text) if found["keyword"]), (end, end))
+    return masked.cut(0, keyword[0]), masked.cut(keyword[1], end)
 
 
 @dataclass
@@ -43,8 +54,7 @@ class PipelineText:
     def __post_init__(self) -> None:
         self.steps: list[Step] = []
         self.problems: list[TextError] = []
-        self.variables: set[str] = set()
-        bare = _LANDMARK.sub(lambda found: " " * len(found[0]) if found["remark"] else found[0], self.text)
+        self._bare = bare = _LANDMARK.sub(lambda found: " " * len(found[0]) if found["remark"] else found[0], self.text)
         arrows = [found.span() for found in _LANDMARK.finditer(bare) if found["arrow"]]
         for (_, start), (end, _) in zip([(0, 0), *arrows], [*arrows, (len(bare), 0)], strict=True):
             if start or bare[:end].strip() or not arrows:
@@ -54,8 +64,7 @@ class PipelineText:
         head = _HEAD.match(bare, start, end)
         assert head
         if head["prefix"] and head["name"]:
-            query = self._filled(bare, head.end(), end)
-            self.steps.append(Step(head["prefix"], head["name"], head.start("prefix"), query))
+            self.steps.append(Step(head["prefix"], head["name"], head.start("prefix"), end))
         elif words := bare[head.start("prefix") : end].split():
             at = head.start("prefix")
             self.problems.append(TextError("Expected a step here, such as @dm:head.", at, at + len(words[0])))
@@ -63,31 +72,39 @@ class PipelineText:
             message = "Expected a step after this." if start else "The pipeline has no steps."
             self.problems.append(TextError(message, max(start - 3, 0), start))
 
-    def _filled(self, bare: str, start: int, end: int) -> Filled | None:
-        text, spans, places, known = "", [], list[int](), len(self.problems)
-        for found in _VARIABLE.finditer(bare, start, end):
-            name = found["bare"] or found["braced"]
-            value = "$" if found["dollar"] else str(self.params.get(name))
-            text += bare[start : found.start()] + value
+    def variables(self, step: Step) -> list[str]:
+        every = _VARIABLE.finditer(self._bare, step.name_end, step.end)
+        return [name for found in every if (name := found["bare"] or found["braced"] or found["cell"])]
+
+    def query(self, step: Step, values: Mapping[str, object], problems: list[TextError]) -> Filled | None:
+        """What follows the step's name, unless a variable has no value. Outside a loop, `{{row.a}}` is plain text."""
+        text, spans, places, known, start = "", [], list[int](), len(problems), step.name_end
+        for found in _VARIABLE.finditer(self._bare, start, step.end):
+            name = found["bare"] or found["braced"] or found["cell"]
+            if found["cell"] and name not in values:
+                continue
+            value = "$" if found["dollar"] else str(values.get(name))
+            text += self._bare[start : found.start()] + value
             places += [*range(start, found.start()), *[found.start()] * len(value)]
             start = found.end()
             if name:
-                self.variables.add(name)
                 spans.append((len(text) - len(value), len(text)))
-            if name and name not in self.params:
-                advice = suggest(name, self.params, listing=False)
-                self.problems.append(
+            if name and name not in values:
+                advice = suggest(name, values, listing=False)
+                problems.append(
                     TextError(f"${name} has no value. Give it with -p {name}=VALUE.{advice}", *found.span())
                 )
             elif not name and not found["dollar"]:
-                self.problems.append(
+                problems.append(
                     TextError("Expected a variable's name and '}'. Write $$ for a dollar sign.", *found.span())
                 )
-        return (
-            None
-            if len(self.problems) > known
-            else Filled(text + bare[start:end], spans, [*places, *range(start, end + 1)])
-        )
+        if len(problems) > known:
+            return None
+        return Filled(text + self._bare[start : step.end], spans, [*places, *range(start, step.end + 1)])
 
-    def show(self, problem: TextError) -> str:
-        return show_at(self.text, self.filename, problem)
+    def shown(self, problems: Iterable[TextError]) -> list[str]:
+        """Each problem at its line, in the order of the text."""
+        return [show_at(self.text, self.filename, each) for each in sorted(problems, key=lambda each: each.start)]
+
+    def failure(self, problems: Iterable[TextError]) -> PipelineError:
+        return PipelineError("\n".join(self.shown(problems)))

@@ -6,12 +6,16 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
-from beam_rda.core.run import Run
+import polars as pl
+
 from beam_rda.errors import ParameterError
 from beam_rda.launch import showing
+from beam_rda.launch.flow import At, Flow
 from beam_rda.launch.following import run_all
 from beam_rda.launch.plan import Plan
+from beam_rda.launch.previewing import Preview
 from beam_rda.launch.running import Launch, Result
+from beam_rda.launch.trial import MAX_TURNS
 
 
 def run(
@@ -37,7 +41,7 @@ def run(
             and not (plan.has_sink and (plan.steps[-1].bot.is_sink or not bars))
         )
         limit = (showing.PREVIEW_BINS if bars else showing.PREVIEW_ROWS) + 1 if preview else None
-        with nullcontext() if follows else _progress(launch.run, started):
+        with nullcontext() if follows else _progress(launch, started):
             result = launch.go(rejects, reject_rows, show=preview or how is not None, limit=limit)
         if (preview or how) and not launch.is_idle:
             showing.write(launch.frames(), how, bars)
@@ -59,13 +63,38 @@ def run(
     return total.counts
 
 
+def preview(plan: Plan, options: Sequence[str], rows: int, most: int) -> None:
+    """A step in a loop is shown the first time that it is reached."""
+    seen: set[str] = set()
+
+    def show(at: At, frame: pl.DataFrame | None, remark: str) -> None:
+        if (key := f"{at.label} {frame is None}") in seen and at.scope.turn:
+            return
+        seen.add(key)
+        size = [] if frame is None else [_counted(frame.height, "row"), _counted(frame.width, "column")]
+        print(f"{at.label}: {', '.join([*size, *[remark] * bool(remark)])}")
+        lines = showing.table([frame.head(most)], showing.PREVIEW_CELL) if frame is not None and most else []
+        print(*(f"    {line}\n" for line in lines), sep="", flush=True)
+
+    plan.check()
+    with Launch(plan, options) as launch:
+        Flow(machine := Preview(launch.run, options, rows, show)).run(plan)
+    turns = "" if machine.has_all_turns else f", and the first {MAX_TURNS} turns of each loop"
+    print(f"This took at most {rows:,} rows of each source{turns}. Nothing was written.")
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 @contextmanager
-def _progress(run: Run, started: float) -> Iterator[None]:
+def _progress(launch: Launch, started: float) -> Iterator[None]:
     """One line that is redrawn at a terminal, and otherwise a line every ten seconds."""
     over, live = threading.Event(), sys.stderr.isatty()
 
     def report() -> None:
         while not over.wait(0.25 if live else 10):
+            run = launch.run
             line = f"{time.monotonic() - started:.0f} s, {run.rows_read:,} rows read"
             line += f" of {run.rows_expected:,}" if run.rows_expected else ""
             print(f"\r{line}\x1b[K" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)

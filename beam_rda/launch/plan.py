@@ -1,32 +1,40 @@
-"""Pipeline text as a list of bots, with every problem in it found at once."""
+"""Pipeline text as a list of bots and as an outline, with every problem in it found at once."""
 
 import os
-import typing
-from collections.abc import Mapping
+import posixpath
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import beam_rda.launch.known  # noqa: F401
-from beam_rda.core import parameters, registry
-from beam_rda.core.bot import HINTS, Bot
-from beam_rda.core.run import Run
-from beam_rda.core.storage import read_text, shown
-from beam_rda.errors import ParameterError, PipelineError, RdaError, TextError
-from beam_rda.languages import cfxql
-from beam_rda.languages.filled import Filled
-from beam_rda.languages.pipeline_text import PipelineText, Step
+from beam_rda.core import parameters
+from beam_rda.core.bot import Bot
+from beam_rda.core.storage import absolute, read_text, shown
+from beam_rda.errors import FileError, ParameterError, PipelineError, RdaError, suggest
+from beam_rda.languages.filled import is_unknown, unknown
+from beam_rda.languages.pipeline_text import ROW, PipelineText
+from beam_rda.launch import control
+from beam_rda.launch.steps import Pending, Planned, Reading, kind_of, settings_of
+
+MAX_NESTING = 50
 
 
-class Planned(NamedTuple):
-    label: str
-    bot: Bot
-    step: Step | None = None
-    names: Mapping[str, Filled] = {}
+class Node(NamedTuple):
+    """A step, and those that it encloses. The first block may have no step that opens it."""
+
+    planned: Planned | None
+    body: list["Node"]
 
 
 class Plan:
-    def __init__(self, steps: list[Planned], text: PipelineText | None = None) -> None:
-        self.steps, self.text = steps, text
+    """`steps` are in the order in which they are written. `blocks` and `functions` are the same steps, nested."""
+
+    def __init__(self, steps: list[Planned], text: PipelineText | None = None, url: str = "") -> None:
+        self.steps, self.text, self.url = steps, text, url
+        self.called: list[Plan] = []
+        self.blocks = [Node(None, [])]
+        self.functions: dict[str, Node] = {}
+        self._outline()
 
     @classmethod
     def of(cls, *given: Any, params: Mapping[str, object] | None = None) -> "Plan":
@@ -57,126 +65,169 @@ class Plan:
         return [step.bot for step in plan.steps]
 
     @classmethod
-    def from_file(cls, url: str, params: Mapping[str, object]) -> "Plan":
-        return cls._read(PipelineText(read_text(url).replace("\r\n", "\n"), params, shown(url)))
+    def from_file(
+        cls, url: str, params: Mapping[str, object], syntax_only: bool = False, callers: tuple[str, ...] = ()
+    ) -> "Plan":
+        """With `syntax_only`, every step is pending, and needs neither its bot nor its variables' values."""
+        text = PipelineText(read_text(url).replace("\r\n", "\n"), params, shown(url))
+        return cls._read(text, url, syntax_only, callers)
 
     @classmethod
-    def _read(cls, text: PipelineText) -> "Plan":
-        plan = cls([], text)
+    def _read(
+        cls, text: PipelineText, url: str = "", syntax_only: bool = False, callers: tuple[str, ...] = ()
+    ) -> "Plan":
+        steps, scopes, looped, enclosing = list[Planned](), [], set[str](), list[Any]()
         for number, step in enumerate(text.steps, 1):
-            try:
-                plan._add(number, step)
-            except RdaError as error:
-                plan._note(error, step, {})
+            # A function has the variables of whichever loop calls it.
+            is_free = syntax_only or control.DefineFunction in enclosing
+            late = {
+                name: unknown(name)
+                for name in text.variables(step)
+                if (name.startswith(ROW) and (is_free or callers or control.ForLoop in enclosing))
+                or (name in looped and not _opens_block(step.name))
+                or (is_free and name not in text.params)
+            }
+            reading = Reading(text, step, {**text.params, **late}, syntax_only)
+            text.problems += reading.problems
+            kind = reading.kind
+            steps.append(reading.planned._replace(label=f"{number} {kind.text_name or step.name}"))
+            if issubclass(kind, control.NewBlock):
+                looped = _loop_variables(kind, reading.given)
+            enclosing = enclosing[:-1] if issubclass(kind, control.Closer) else enclosing
+            enclosing += [kind] if getattr(kind, "closer", "") else []
+            scopes.append(None if is_free else looped)
+        plan = cls(steps, text, url)
+        for planned, names in zip(steps, scopes, strict=True):
+            if isinstance(planned.bot, control.RunPipeline) and names is not None:
+                plan._read_called(planned, {**text.params, **{name: unknown(name) for name in names}}, callers)
         return plan
+
+    def _read_called(self, planned: Planned, values: Mapping[str, object], callers: tuple[str, ...]) -> None:
+        try:
+            self.called.append(self.pipeline_called(settings_of(planned.bot)["name"], values, callers))
+        except RdaError as error:
+            self._note(planned, error)
+
+    def pipeline_called(self, name: str, values: Mapping[str, object], callers: tuple[str, ...]) -> "Plan":
+        """`callers` are the files that led to this one."""
+        name = name if name.endswith(".rda") else f"{name}.rda"
+        url = name if "://" in name else posixpath.join(posixpath.dirname(self.url), name)
+        callers = (*callers, self.place)
+        if posixpath.normpath(absolute(url)) in callers or len(callers) > MAX_NESTING:
+            raise FileError(f"{shown(url)}: a pipeline cannot call itself, or be called through {MAX_NESTING} others.")
+        return self.from_file(url, values, callers=callers)
+
+    @property
+    def place(self) -> str:
+        return posixpath.normpath(absolute(self.url)) if self.url else ""
+
+    def _outline(self) -> None:
+        opened: list[Node] = []
+        for planned in self.steps:
+            kind, node = kind_of(planned.bot), Node(planned, [])
+            if issubclass(kind, control.NewBlock):
+                self._never_closed(opened)
+                self.blocks.append(node)
+            elif issubclass(kind, control.Closer):
+                self._close(planned, opened)
+            else:
+                if not issubclass(kind, control.DefineFunction):
+                    (opened or self.blocks)[-1].body.append(node)
+                elif (name := str(settings_of(planned.bot).get("name"))) in self.functions:
+                    self._note(planned, f"The function {name!r} is defined twice.")
+                else:
+                    self.functions[name] = node
+                opened += [node] if getattr(kind, "closer", "") else []
+                if len(opened) == MAX_NESTING + 1 and opened[-1] is node:
+                    self._note(planned, f"Conditions and loops are nested more than {MAX_NESTING} levels deep.")
+        self._never_closed(opened)
+        self.blocks = self.blocks if self.blocks[0].body or len(self.blocks) == 1 else self.blocks[1:]
+        for planned in self.steps:
+            name = settings_of(planned.bot).get("name") if kind_of(planned.bot) is control.CallFunction else None
+            if isinstance(name, str) and name not in self.functions and not is_unknown([name, *self.functions]):
+                self._note(planned, f"There is no function {name!r}.{suggest(name, self.functions)}")
+
+    def _close(self, planned: Planned, opened: list[Node]) -> None:
+        closers = [kind_of(node.planned.bot).closer for node in opened if node.planned]
+        if planned.bot.text_name not in closers:
+            self._note(planned, f"There is nothing for {planned.bot.text_name} to end.")
+            return
+        while closers.pop() != planned.bot.text_name:
+            self._never_closed([opened.pop()])
+        opened.pop()
+
+    def _never_closed(self, opened: list[Node]) -> None:
+        while opened:
+            if planned := opened.pop().planned:
+                self._note(planned, f"{planned.bot.text_name} needs its @{kind_of(planned.bot).closer}.")
+
+    def _note(self, planned: Planned, error: RdaError | str) -> None:
+        if self.text is None:
+            raise self.failure(planned, error)
+        self.text.problems.append(planned.problem(error))
+
+    def failure(self, planned: Planned, error: RdaError | str) -> RdaError:
+        """The error at its step's line, if there is one."""
+        if self.text and planned.step:
+            return self.text.failure([planned.problem(error)])
+        return (ParameterError if isinstance(error, str) else type(error))(f"Step {planned.label}: {error}")
 
     @property
     def name(self) -> str | None:
         """What tells this pipeline from another that reads the same files."""
-        places = [
-            str(getattr(each.bot, "filename", getattr(each.bot, "name", ""))) for each in self.steps if each.bot.is_sink
-        ]
+        sinks = (
+            each.bot.given if isinstance(each.bot, Pending) else vars(each.bot)
+            for each in self.steps
+            if each.bot.is_sink
+        )
+        places = [str(sink.get("filename", sink.get("name", ""))) for sink in sinks]
+        places += [each.name or "" for each in self.called]
         return "\n".join([Path(self.text.filename).name if self.text else "", *places]) if places or self.text else None
+
+    def bots(self) -> Iterator[Bot]:
+        """Those of the pipelines that it calls too."""
+        yield from (each.bot for each in self.steps)
+        for plan in self.called:
+            yield from plan.bots()
+
+    @property
+    def _calls_unknown(self) -> bool:
+        calls = sum(kind_of(each.bot) is control.RunPipeline for each in self.steps)
+        return calls > len(self.called) or any(plan._calls_unknown for plan in self.called)
 
     @property
     def has_sink(self) -> bool:
-        return any(each.bot.is_sink for each in self.steps)
-
-    def _add(self, number: int, step: Step) -> None:
-        kind = registry.find(step.name)
-        if step.query is None:
-            return
-        query, rest = step.split_query()
-        has_query = "query" in kind.declared
-        if step.prefix == ("@" if has_query else "*"):
-            raise RdaError(
-                f"Write {kind.prefixes[0]}{kind.text_name}: it takes {'a query' if has_query else 'parameters'}."
-            )
-        given: dict[str, Any] = {"query": query} if has_query else {}
-        names: dict[str, Filled] = {}
-        known = len(self._problems)
-        for text in [rest] if has_query else [query, rest]:
-            try:
-                for parameter in cfxql.parse_parameters(text):
-                    self._take(kind, parameter, given, names)
-            except TextError as error:
-                self._problems.append(TextError(str(error), text.places[error.start], text.places[error.end]))
-                return
-        problems = kind.read(given)[1]
-        try:
-            if not problems and len(self._problems) == known:
-                self.steps.append(Planned(f"{number} {kind.text_name}", kind(**given), step, names))
-        except RdaError as error:
-            problems = [error]
-        for problem in problems:
-            self._note(problem, step, names)
-
-    def _take(self, kind: Any, parameter: cfxql.Parameter, given: dict[str, Any], names: dict[str, Filled]) -> None:
-        written = str(parameter.name)
-        name = next(
-            (
-                each
-                for each in (written, written.replace("-", "_"), f"{written}_")
-                if each in kind.declared and each != "pairs"
-            ),
-            written,
-        )
-        is_pair = "pairs" in kind.declared and (name not in kind.declared or name == "pairs") and name != HINTS[0]
-        annotation = kind.declared["pairs" if is_pair else name][0] if is_pair or name in kind.declared else None
-        value = parameter.value if _marked(annotation, parameters.as_spelt) else parameter.text
-        holder = given.setdefault("pairs", {}) if is_pair else given
-        if parameter.operator != "=":
-            self._problems.append(
-                _at(parameter.name, f"Write {written} = VALUE: {kind.text_name} takes no other test.")
-            )
-        elif name not in holder:
-            holder[name] = value
-        elif _marked(annotation, parameters.several):
-            holder[name] = [*parameters.listed(holder[name]), *parameters.listed(value)]
-        else:
-            self._problems.append(_at(parameter.name, f"{written} is given twice."))
-        names[written] = parameter.name
+        return self._calls_unknown or any(bot.is_sink for bot in self.bots())
 
     @property
-    def _problems(self) -> list[TextError]:
-        assert self.text
-        return self.text.problems
+    def masks(self) -> bool:
+        return self._calls_unknown or any(bot.masks for bot in self.bots())
 
-    def _note(self, error: RdaError, step: Step, names: Mapping[str, Filled]) -> None:
-        """Place an error as closely as it allows: inside a value, at a parameter's name, or at the bot's."""
-        text, cause, name = (getattr(error, field, None) for field in ("text", "cause", "parameter"))
-        if isinstance(text, Filled) and isinstance(cause, TextError):
-            start, end = (text.places[min(at, len(text))] for at in (cause.start, cause.end))
-            self._problems.append(TextError(str(cause), start, end))
-        elif name and name in names:
-            self._problems.append(_at(names[name], str(error)))
-        else:
-            self._problems.append(TextError(str(error), step.start, step.start + len(step.prefix + step.name)))
+    @property
+    def has_control(self) -> bool:
+        return any(issubclass(kind_of(each.bot), control.Control) for each in self.steps)
 
-    def check(self, run: Run | None = None) -> None:
-        """Raise for every problem of the text. Given a run, look for the files that it names too."""
-        if self.text is None:
-            return
-        whole = len(self.steps) == len(self.text.steps)
-        for at, (_, bot, step, names) in enumerate(self.steps if run else []):
-            assert run
-            assert step
-            try:
-                if whole and at == 0 and not (bot.is_source or bot.may_start):
-                    raise RdaError("A pipeline starts with a source, such as @files:loadfile or @dm:empty.")
-                bot.copy().look(run)
-            except RdaError as error:
-                if whole or not any(each.name.endswith(":save") for each in self.text.steps):
-                    self._note(error, step, names)
-        if self._problems:
-            raise PipelineError(
-                "\n".join(self.text.show(problem) for problem in sorted(self._problems, key=lambda each: each.start))
-            )
+    @property
+    def has_loops(self) -> bool:
+        """Or anything else by which the steps that run are not just those that are written."""
+        kinds = control.ListLoop | control.DataLoop | control.TimedLoop | control.ForLoop | control.CallFunction
+        return self._calls_unknown or any(issubclass(kind_of(bot), kinds) for bot in self.bots())
+
+    def problems(self) -> list[str]:
+        ours = self.text.shown(self.text.problems) if self.text else []
+        return list(dict.fromkeys([*ours, *(problem for plan in self.called for problem in plan.problems())]))
+
+    def check(self) -> None:
+        """Raise for every problem of the text itself."""
+        if problems := self.problems():
+            raise PipelineError("\n".join(problems))
 
 
-def _at(text: Filled, message: str) -> TextError:
-    return TextError(message, text.places[0], text.places[-1])
+def _opens_block(name: str) -> bool:
+    return name.lower().startswith("c:")
 
 
-def _marked(annotation: Any, mark: object) -> bool:
-    return annotation is mark or any(_marked(inner, mark) for inner in typing.get_args(annotation))
+def _loop_variables(kind: Any, given: Mapping[str, Any]) -> set[str]:
+    if issubclass(kind, control.DataLoop):
+        return set(map(str, parameters.split(given.get("columns") or [])))
+    return {kind.variable} if issubclass(kind, control.ListLoop) else set()

@@ -1,14 +1,14 @@
 """Running a plan, and what comes back."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import apache_beam as beam
 import polars as pl
-from apache_beam.options.pipeline_options import GoogleCloudOptions
 from apache_beam.runners.runner import PipelineState
 
 from beam_rda import errors
@@ -17,8 +17,12 @@ from beam_rda.core.positions import Position
 from beam_rda.core.run import Run
 from beam_rda.core.step import NAMESPACE
 from beam_rda.errors import ParameterError, RdaError, RunnerError
-from beam_rda.launch import graph
+from beam_rda.launch import ending
+from beam_rda.launch.checking import Check
+from beam_rda.launch.flow import At, Flow
+from beam_rda.launch.jobs import Jobs, as_written
 from beam_rda.launch.options import make_pipeline
+from beam_rda.launch.places import has_position
 from beam_rda.launch.plan import Plan
 
 
@@ -33,16 +37,39 @@ class Result:
             ours |= {name: ours.get(name, 0) + count for name, count in counts.items()}
 
 
+class _RewindError(Exception):
+    pass
+
+
+class _IdleError(Exception):
+    pass
+
+
+def _counted(outcome: Any, labels: list[str]) -> Result:
+    """The turns of a loop, and the calls of a function, are summed."""
+    counts: dict[str, dict[str, int]] = {as_written(label): {} for label in labels}
+    for counter in outcome.metrics().query()["counters"]:
+        namespace, name = counter.key.metric.namespace, counter.key.metric.name
+        if namespace.startswith(NAMESPACE):
+            step = counts.setdefault(as_written(namespace.removeprefix(NAMESPACE)), {})
+            step[name] = step.get(name, 0) + (counter.result or 0)
+    return Result({label: step for label, step in counts.items() if label[0].isdigit()})
+
+
 class Launch:
     """One run of a plan. Use it in a `with` block, whose end removes whatever is held or staged."""
 
     def __init__(self, plan: Plan, options: Sequence[str] = (), workspace: str | None = None) -> None:
         self.plan, self.options = plan, [*options, *([f"--rda_workspace={workspace}"] if workspace else [])]
         self.claims = ExitStack()
+        self.closing = ExitStack()
         self.job: Any = None
+        self.jobs_run, self.result = 0, Result({})
+        self.earlier: list[Run] = []
+        """The jobs whose sources have yet to move their positions."""
         self.positions: list[Position] = []
         self._begin()
-        self.is_template = bool(self.pipeline.options.view_as(GoogleCloudOptions).template_location)
+        self.is_template = self.run.is_template
 
     def _begin(self) -> None:
         self.pipeline = make_pipeline(self.options)
@@ -53,55 +80,90 @@ class Launch:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self.claims:
+        with self.claims, self.closing:
             self.run.stop()
 
     @property
     def is_idle(self) -> bool:
         """A run that follows its input has found nothing new."""
-        return self.run.follows and self.run.in_process and all(position.is_idle for position in self.positions)
+        has_news = self.jobs_run or not all(position.is_idle for position in self.positions)
+        return self.run.follows and self.run.in_process and not has_news
 
     def commit(self) -> None:
         """Move the sources' positions, once the rows that were asked for have been handed over."""
         while self.run.deferred:
             self.run.deferred.pop(0)()
 
-    def check(self) -> None:
-        self.plan.check(self.run)
+    def check(self, columns: bool = True) -> None:
+        """Raise for every problem that can be found without running, also with `columns` for a misspelt one."""
         self.run.datasets.clear()
-        self.run.schemas.clear()
+        try:
+            Check(self.run, self.options, columns).report(self.plan)
+        finally:
+            self.run.datasets.clear()
+            self.run.schemas.clear()
 
     def go(
         self, rejects: str | None = None, reject_rows: bool | None = None, show: bool = False, limit: int | None = None
     ) -> Result:
+        """Run the plan's jobs. With `show`, the sources' positions wait for `commit`."""
         self.plan.check()
-        try:
-            self.positions = graph.build(self.plan, self.pipeline, rejects, reject_rows, show, limit)
-            if (first := self.run).saved_to:  # a killed run got that far, and sums cannot be told apart by row
+        self.run.name = self.run.name or self.plan.name
+        if show:
+            ending.showable(self.run)
+        with_rows = not self.plan.masks if reject_rows is None else reject_rows
+        for attempt in ("first", "second"):
+            self.may_rewind = attempt == "first"
+            jobs = Jobs(self.pipeline, self.plan, self._next, rejects, with_rows)
+            self.closing.callback(jobs.close)
+            try:
+                jobs.finish(*Flow(jobs).run(self.plan), show, limit)
+                self._run_job(jobs.positions, is_last=True)
+            except _RewindError:  # a killed run got that far, and sums cannot be told apart by row
+                first = self.run
                 self.claims.close()
                 self._begin()
                 self.run.stop_at, self.run.reached, self.run.name = first.saved_to, first.reached, first.name
-                self.positions = graph.build(self.plan, self.pipeline, rejects, reject_rows, show, limit)
-        except RdaError:
-            self.run.datasets.clear()
-            self.check()  # gives the same error its line, and finds the others
-            raise
-        if self.run.follows and not self.positions:
+                continue
+            except _IdleError:
+                pass
+            except RdaError:
+                if not self.jobs_run:
+                    self.check(columns=False)  # gives the same error its line, and finds the others
+                raise
+            break
+        return self.result
+
+    def _next(self, at: At, why: str, positions: list[Position], end: Callable[[], None]) -> beam.Pipeline:
+        """Run the job as far as it is built, once `end` has ended it, and begin another."""
+        if self.is_template:
+            raise at.failure(f"{why} A template is one job.")
+        end()
+        self._run_job(positions, is_last=False)
+        earlier = self.run
+        earlier.close()
+        self._begin()
+        self.run.go_on_from(earlier)
+        self.earlier = [*(run for run in self.earlier if run.id in {each.step.run_id for each in positions}), earlier]
+        return self.pipeline
+
+    def _run_job(self, positions: list[Position], is_last: bool) -> None:
+        self.positions = list(positions)
+        if self.run.saved_to and self.may_rewind:
+            raise _RewindError
+        readers = [bot for bot in self.plan.bots() if has_position(bot)]
+        if self.run.follows and not positions and not (readers and self.plan.has_control):
             raise ParameterError("There is nothing to follow. Read a stream, or files with new_only.")
+        if self.is_idle and (is_last or (len(readers) <= len(positions) and not self.plan.has_loops)):
+            raise _IdleError
+        self.jobs_run += 1
         try:
-            outcome = None if self.is_idle else self._outcome()
+            outcome = self._outcome()
         except Exception as error:
             failure = self._explained(error)
             raise failure from failure.__cause__
-        if outcome is None:
-            return Result({})
-        counts: dict[str, dict[str, int]] = {label: {} for label in self.run.labels}
-        for counter in outcome.metrics().query()["counters"]:
-            namespace, name = counter.key.metric.namespace, counter.key.metric.name
-            if namespace.startswith(NAMESPACE):
-                step = counts.setdefault(namespace.removeprefix(NAMESPACE), {})
-                step[name] = step.get(name, 0) + (counter.result or 0)
-        return Result({label: step for label, step in counts.items() if label[0].isdigit()})
+        if outcome is not None:
+            self.result.add(_counted(outcome, self.run.labels))
 
     def _outcome(self) -> Any:
         """The runner waits for its threads before it lets an interrupt out, so it gets a thread of its own."""

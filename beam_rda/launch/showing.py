@@ -15,7 +15,7 @@ from beam_rda.values.types import is_mixed
 
 PREVIEW_ROWS, PREVIEW_BINS = 20, 200
 _COUNTS = ("in", "added", "out", "dropped", "rejected")
-_BAR_WIDTH = _PREVIEW_CELL = 40
+_BAR_WIDTH = PREVIEW_CELL = 40
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -93,7 +93,7 @@ def write(frames: Iterator[pl.DataFrame], how: str | None, bars: bool = False) -
         head = first.clear()
         while head.height <= most and (frame := next(every, None)) is not None:
             head = stack([head, frame.head(most + 1)])
-        lines = [*table([with_bars(head.head(most)) if bars else head.head(most)], _PREVIEW_CELL)]
+        lines = [*table([with_bars(head.head(most)) if bars else head.head(most)], PREVIEW_CELL)]
         print(*lines, *[f"… these are the first {most} rows; --print shows all."] * (head.height > most), sep="\n")
     else:
         sys.stdout.writelines(f"{line}\n" for line in table(every))

@@ -11,7 +11,7 @@ import lark
 
 from beam_rda.errors import TextError
 from beam_rda.languages import regex, times
-from beam_rda.languages.filled import Filled, Masked
+from beam_rda.languages.filled import Filled, Masked, is_unknown
 
 MAX_NESTING = 100
 
@@ -201,13 +201,18 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         meaning = _meaning(spelling)
         operator = meaning.removeprefix("not ")
         tokens = operands[0] if operator == "in" else operands
-        test = Test(str(self.text(column)), operator, tuple(self.operand(token, operator) for token in tokens))
+        kind = "period" if operator == "during" and len(tokens) == 1 else operator
+        test = Test(str(self.text(column)), operator, tuple(self.operand(token, kind) for token in tokens))
         return test if operator == meaning else self.negation([test])
 
     def operand(self, token: Any, operator: str) -> Any:
         text = self.text(token)
         try:
-            if token.type == "PERIOD":
+            if is_unknown(text):
+                return (str(text),) if operator == "contains" else str(text)
+            if operator == "period":
+                if not re.fullmatch(_parser().get_terminal("PERIOD").pattern.to_regexp(), text):
+                    raise TextError("Expected a period such as today, or 'to' and a second time.")
                 return str(text)
             if operator in ("before", "after", "during"):
                 times.parse_moment(text, dt.datetime.now(dt.UTC))

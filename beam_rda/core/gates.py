@@ -1,0 +1,75 @@
+"""Conditions that are decided inside a job, so that steps which may be skipped need no job of their own."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import polars as pl
+
+from beam_rda.core import barrier
+from beam_rda.core.batch import Batch, user_columns
+from beam_rda.core.run import Rows
+from beam_rda.core.step import Step
+from beam_rda.values import frames
+
+Test = Callable[[int, pl.DataFrame], bool]
+"""Of a table's number of rows, and an empty frame with its columns."""
+
+
+@dataclass(eq=False)
+class Gate:
+    signal: Any = None
+    """A collection of one boolean, until the job has run."""
+    is_open: bool | None = None
+    """Known once it has."""
+    is_per_batch: bool = False
+    """The rows never end, so all that the gate does is to drop the batches that have none."""
+
+
+def undecided(gates: Iterable[Gate]) -> tuple[Gate, ...]:
+    return tuple(gate for gate in gates if gate.is_open is None)
+
+
+def sides(gates: Iterable[Gate]) -> list[Any]:
+    return [beam.pvalue.AsSingleton(gate.signal) for gate in gates]
+
+
+def decided(step: Step, label: str, rows: Rows, test: Test, outer: Sequence[Gate], otherwise: bool) -> Gate:
+    """A gate that `test` opens. If one of the `outer` gates is shut, it is not asked, and `otherwise` holds."""
+
+    def shape(batch: Any) -> Any:
+        return 0, (batch.frame.height, Batch(user_columns(batch.frame).clear()))
+
+    def decide(pair: Any, *opened: Any) -> bool:
+        heights, empties = zip(*pair[1], strict=True)
+        with step.blamed():
+            return test(sum(heights), frames.stack(each.frame for each in empties)) if all(opened) else otherwise
+
+    shapes = barrier.group(f"{label}: shapes", rows.batches | f"{label}: shape" >> beam.Map(shape))
+    return Gate(barrier.untyped(shapes | f"{label}: decide" >> beam.Map(decide, *sides(outer))))
+
+
+def only_if(gates: Sequence[Gate], label: str, elements: Any) -> Any:
+    """For small elements: the local runner holds them in memory until the gates are decided."""
+    if not gates:
+        return elements
+    return barrier.untyped(elements | label >> beam.Filter(lambda _, *opened: all(opened), *sides(gates)))
+
+
+def through(
+    step: Step, label: str, rows: Rows, gates: Sequence[Gate], if_open: bool = True, skips: bool = True
+) -> Rows:
+    """The rows if the gates are all open, or without `if_open` if they are not. Otherwise a table with nothing."""
+
+    def sift(element: Any, *opened: Any) -> Iterator[Any]:
+        passes = all(opened) == if_open
+        if passes and not isinstance(element, bool):
+            yield element.open(step)
+        elif not passes and isinstance(element, bool):
+            yield barrier.closing_batch(step).but(skipped=skips)
+
+    both = barrier.hold(step, f"{label}: hold", rows.batches), gates[0].signal
+    return rows.but(
+        barrier.untyped(both | f"{label}: all" >> beam.Flatten()) | label >> beam.FlatMap(sift, *sides(gates))
+    )
