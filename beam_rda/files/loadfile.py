@@ -26,7 +26,7 @@ from beam_rda.core.storage import File, absolute, read_bytes, shown
 from beam_rda.errors import ParameterError
 from beam_rda.files import identity, reading
 from beam_rda.files.formats import FORMATS, format_name
-from beam_rda.files.formats.base import Options, Split
+from beam_rda.files.formats.base import Needed, Options, Split
 from beam_rda.files.listing import find_files
 
 POSITION_VERSION = 1
@@ -56,6 +56,7 @@ class LoadFile(Bot, name="files:loadfile"):
 
     is_source = True
     example = "@files:loadfile  filename = 'sites.csv'"
+    needed = Needed()
 
     filename: Text
     """A path, glob, folder or URL. A name that ends in `.gz`, `.zst`, `.bz2` or `.xz` is decompressed."""
@@ -99,8 +100,13 @@ class LoadFile(Bot, name="files:loadfile"):
         options = Options(**{name: getattr(self, name) for name in Options._fields if name in self.declared})
         format = self.format or (None if files else format_name(self.filename))
         renamed = self.__dict__.pop("renamed", ())
-        rows = read(self, rows.batches, files, options._replace(format=format))
+        rows = read(self, rows.batches, files, options._replace(format=format, needed=self._needed_of(files)))
         return dataclasses.replace(rows, incremental=self.new_only, files=(*rows.files, *renamed))
+
+    def _needed_of(self, files: list[File]) -> Needed:
+        """Rows are left out only where none can be a row error."""
+        is_parquet = not self.types and all((self.format or format_name(file.url)) == "parquet" for file in files)
+        return self.needed if is_parquet else Needed(self.needed.column)
 
     def position_in(self, run: Run) -> "FilePosition":
         key = hashlib.sha256(f"{self.group or run.reader}\n{absolute(self.filename)}".encode()).hexdigest()[:32]
@@ -221,7 +227,9 @@ def _batches(
     else:
         settled, pieces = reading.settle({"raw": (None, pl.String())}, options), []
     stretch = hash((step.number, number, at)) & (2**42 - 1)
+    count = 0
     for sequence, piece in enumerate(pieces):
+        count += piece[0].height
         with step.blamed():
             frame, empty = reading.typed(piece, settled, options)
         good, rejects = bot.sort_out(frame, None)
@@ -231,6 +239,11 @@ def _batches(
         if good.height:
             yield Batch(good, place=stretch << 20 | sequence)
         yield from rejects
+    if spared := reading.left_out(task, options, count):
+        step.count(added=spared, out=spared)
+        dataclasses.replace(step, label=step.label[: step.label.rfind("/") + 1] + options.needed.label).count(
+            in_=spared, dropped=spared
+        )
     if (number, at) == (0, 0):
         yield barrier.closing_batch(step, settled.schema)
 

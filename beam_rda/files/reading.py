@@ -12,6 +12,7 @@ from beam_rda.errors import ColumnError, LimitError, MissingColumnError, RowErro
 from beam_rda.files.formats import FORMATS, cells, format_name
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split
 from beam_rda.files.formats.text import compression_of
+from beam_rda.languages.cfxql.sieve import ANYTHING
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
@@ -109,6 +110,8 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
     for split in task:
         kind = _format(split.file, options)
         for frame in _named(kind.frames(split, options), split.file):
+            if options.needed.column:
+                frame = pl.DataFrame(each if options.needs(each.name) else _blank(each) for each in frame)
             shape = kind, split.file.partition, frame.columns, frame.dtypes
             if waiting and (shape != last or size + frame.estimated_size() > options.batch_bytes):
                 yield stacked()
@@ -120,6 +123,17 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
                 waiting, size = [], 0
     if waiting:
         yield stacked()
+
+
+def _blank(series: pl.Series) -> pl.Series:
+    return pl.Series(series.name, dtype=pl.Null).clear(len(series))
+
+
+def left_out(task: list[Split], options: Options, read: int) -> int:
+    """How many rows the readers have spared the next step."""
+    if options.needed.sieve == ANYTHING and options.needed.ends is None:
+        return 0
+    return sum(_format(split.file, options).count(split) or 0 for split in task) - read
 
 
 def _named(every: Iterator[pl.DataFrame], file: File) -> Iterator[pl.DataFrame]:
@@ -149,7 +163,9 @@ def survey(task: list[Split], options: Options, read: Iterable[Piece] | None = N
     for frame, split in pieces(unknown, options, 0, dt.datetime.now(dt.UTC)) if read is None else read:
         columns = [frame[name] for name in visible(frame)] if split.number in indexes else []
         if _format(split.file, options).untyped:
-            surveys.append({series.name: (cells.spelling(series), pl.Null()) for series in columns})
+            surveys.append(
+                {each.name: (cells.spelling(each) if options.needs(each.name) else None, pl.Null()) for each in columns}
+            )
         else:
             surveys.append({name: (None, dtype) for name, dtype in frames.survey_frame(pl.DataFrame(columns)).items()})
     surveys += [{name: (None, survey_python([value])) for name, value in split.file.partition} for split in task]
@@ -168,7 +184,10 @@ def merge_surveys(surveys: Iterable[Survey]) -> Survey:
 def settle(found: Survey, options: Options) -> Settled:
     check_names(found)
     spelt = {name: cells.finding(spelling) for name, (spelling, _) in found.items() if spelling is not None}
-    findings = {name: common_type(dtype, spelt.get(name, pl.Null())) for name, (_, dtype) in found.items()}
+    findings = {
+        name: common_type(dtype, spelt.get(name, pl.Null())) if options.needs(name) else pl.Null()
+        for name, (_, dtype) in found.items()
+    }
     # A separator at the end of each line makes a nameless, empty column.
     while (
         findings
@@ -199,13 +218,15 @@ def typed(piece: Piece, settled: Settled, options: Options) -> tuple[pl.DataFram
     kind = _format(split.file, options)
     if kind.untyped:
         frame = frame.with_columns(
-            cells.typed(frame[name], settled.cell_types.get(name, pl.String())) for name in visible(frame)
+            cells.typed(frame[name], settled.cell_types.get(name, pl.String()))
+            for name in visible(frame)
+            if options.needs(name)
         )
     if split.file.partition:
         frame = frame.with_columns(
             pl.lit(value, survey_python([value])).alias(name)
             for name, value in split.file.partition
-            if name not in frame.columns
+            if name not in frame.columns and options.needs(name)
         )
     if options.types:
         frame = frames.conform(

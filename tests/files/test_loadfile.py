@@ -176,6 +176,11 @@ def test_any_csv_text_gives_the_same_by_either_path_and_any_split(body, batch_by
     assert plain(read(10**6)) == plain(read(batch_bytes)) == expected
 
 
+def test_a_long_record_after_an_empty_row_is_not_taken_for_the_header():
+    with pytest.raises(rda.RowError, match="in.csv:4: the record has 3 fields, and the header has 2"):
+        load("in.csv", "x,y\nq,r\n\na,b,c\nd,e\n")
+
+
 scalars = st.sampled_from([None, True, 1, 2**53 + 1, 2**64, 1.5, 1.0, "a", "2024-01-01", "1"])
 
 

@@ -199,7 +199,7 @@ def test_a_followed_stream_is_loaded_once_across_a_kill(hub):
         send(count)
         follower.kill()
         follower.join()
-    rows(rda.ReadStream("live", "another"), hub.writer())
+    rda.run(rda.ReadStream("live", "another"), hub.writer())
     assert hub.rows() == events(30)
 
 

@@ -1,16 +1,30 @@
 """What every format provides."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
 from beam_rda.core.storage import File
+from beam_rda.languages.cfxql.sieve import ANYTHING, Sieve
 from beam_rda.values import hidden
+from beam_rda.values.columns import HIDDEN
 from beam_rda.values.types import Findings
 
 EMPTY_ROW = "empty"
 """As a row's error: the row is blank, and is skipped and counted."""
+
+
+class Needed(NamedTuple):
+    """What the next steps will look at. A reader may leave out the rest."""
+
+    column: Callable[[str], bool] | None = None
+    """The others stay in the schema, with the type Null."""
+    sieve: Sieve = ANYTHING
+    ends: int | None = None
+    """So many first rows, or if negative, last rows."""
+    label: str = ""
+    """Of the next step, which would have dropped the rows that are left out."""
 
 
 class Options(NamedTuple):
@@ -25,6 +39,11 @@ class Options(NamedTuple):
     batch_bytes: int = 12 << 20
     exact: bool = False
     """Some column is MIXED, so a reader must not take integers beside floats for floats."""
+    needed: Needed = Needed()
+
+    def needs(self, column: str) -> bool:
+        is_typed = isinstance(self.types, dict) and column in self.types  # which may be a row's error
+        return self.needed.column is None or is_typed or column.startswith(HIDDEN) or self.needed.column(column)
 
 
 class Split(NamedTuple):
@@ -51,6 +70,10 @@ class Format:
         """The records, with OFFSET and LINE. Those that cannot be read are flagged, with their text in RECORD."""
         raise NotImplementedError
 
+    def count(self, split: Split) -> int | None:
+        """How many records there are, if `frames` leaves out those that are not needed."""
+        return None
+
     def stated(self, split: Split, options: Options) -> Findings | None:
         """The columns and types, if they are known without reading the records."""
         return None
@@ -59,9 +82,13 @@ class Format:
         raise NotImplementedError
 
 
-def numbered(frame: pl.DataFrame, start: int) -> pl.DataFrame:
-    """For formats that count records and not bytes."""
-    offsets = pl.int_range(start, start + frame.height, dtype=pl.UInt64, eager=True)
+def numbered(frame: pl.DataFrame, start: int | pl.Series) -> pl.DataFrame:
+    """For formats that count records and not bytes. `start` is the first row's number, or every row's."""
+    offsets = (
+        start
+        if isinstance(start, pl.Series)
+        else pl.int_range(start, start + frame.height, dtype=pl.UInt64, eager=True)
+    )
     return pl.DataFrame([*frame, offsets.alias(hidden.OFFSET), (offsets + 1).alias(hidden.LINE)])
 
 

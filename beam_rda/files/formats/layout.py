@@ -33,6 +33,11 @@ def header_index(rows: Sequence[Sequence[str]]) -> int:
         return first
     full = next(at for at, count in enumerate(filled) if count == widest)
     at = max((at for at in range(full) if not filled[at] and filled[at + 1] == widest), default=first)
+    below = [len(row) >= widest for row, count in zip(rows[at + 2 :], filled[at + 2 :], strict=True) if count]
+    if sum(below) * 2 <= len(below) and any(
+        len(row) < widest and count > 1 for row, count in zip(rows[:at], filled, strict=False)
+    ):
+        at = first  # one record with a field too many does not make notes of the rows above it
     while filled[at] == 0 or (filled[at] == 1 and rows[at][0].strip()):
         at += 1
     if _is_band(rows[at : at + 3]):

@@ -13,10 +13,14 @@ from beam_rda.core.storage import File, is_local, is_web, reading, shown
 from beam_rda.errors import ColumnError, FileError
 from beam_rda.files.formats.base import Format, Options, Split, numbered
 from beam_rda.files.formats.text import compression_of, content
-from beam_rda.values.frames import from_outside
+from beam_rda.languages.cfxql.sifting import passes
+from beam_rda.values.columns import HIDDEN
+from beam_rda.values.frames import conform, from_outside
 from beam_rda.values.types import EXACT_IN_FLOAT, WIDE_INT, Findings, is_mixed
 
 _SAMPLE = 2048
+_ROW = f"{HIDDEN}row"
+_MOST_NARROWING = 4
 _BATCHES_AT_ONCE = 2
 """Columns are cheaper to work on than text, so a batch takes this many times the usual bytes."""
 
@@ -38,21 +42,35 @@ class Parquet(Format):
 
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with _opened(split.file) as source:
-            footer, size = source.metadata, options.batch_bytes * _BATCHES_AT_ONCE
-            start = sum(footer.row_group(group).num_rows for group in range(split.start))
-            for groups in _runs(footer, split, size):
-                count = sum(footer.row_group(group).num_rows for group in groups)
+            footer, size, ends = source.metadata, options.batch_bytes * _BATCHES_AT_ONCE, options.needed.ends
+            names = source.schema_arrow.names
+            wanted = [name for name in names if options.needs(name)]
+            stop = sum(footer.row_group(group).num_rows for group in range(split.start))
+            for groups in _runs(footer, split, size * min(_MOST_NARROWING, len(names) // (len(wanted) + 1) or 1)):
+                start, stop = stop, stop + sum(footer.row_group(group).num_rows for group in groups)
+                first, after = start, stop
+                if ends is not None:
+                    first, after = (start, min(stop, ends)) if ends >= 0 else (max(start, footer.num_rows + ends), stop)
+                if first >= after:
+                    continue
                 if is_local(split.file.url) and not compression_of(split.file.url):
-                    frame = (
-                        pl.scan_parquet(split.file.url, glob=False, hive_partitioning=False)
-                        .slice(start, count)
-                        .collect()
-                    )
+                    rows = pl.scan_parquet(split.file.url, glob=False, hive_partitioning=False, row_index_name=_ROW)
+                    rows = rows.slice(first, after - first)
                 else:
-                    frame = pl.DataFrame(source.read_row_groups(groups))
-                frame = numbered(from_outside(frame), start)
-                yield from frame.iter_slices(max(1, count // (int(frame.estimated_size()) // (2 * size) + 1) + 1))
-                start += count
+                    rows = pl.DataFrame(source.read_row_groups(groups, wanted or names[:1])).lazy()
+                    rows = rows.with_row_index(_ROW, start).slice(first - start, after - first)
+                rows = rows.select(_ROW, pl.selectors.by_name(wanted))
+                frame = rows.filter(passes(options.needed.sieve, rows.collect_schema())).collect()
+                offsets = frame[_ROW].cast(pl.UInt64)
+                frame = from_outside(frame)
+                frame = numbered(conform(frame, dict.fromkeys(names, pl.Null()) | frame.drop(_ROW).schema), offsets)
+                yield from frame.iter_slices(
+                    max(1, frame.height // (int(frame.estimated_size()) // (2 * size) + 1) + 1)
+                )
+
+    def count(self, split: Split) -> int:
+        with _opened(split.file) as source:
+            return sum(source.metadata.row_group(group).num_rows for group in _groups(source.metadata, split))
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         rest = (frame for frame in frames if frame.height)
