@@ -33,7 +33,7 @@ def kernel(tmp_path_factory):
 
 @pytest.fixture
 def run(kernel):
-    kernel("%reset -f\n%load_ext beam_rda.notebook")
+    kernel("%reset -f\n%load_ext beam_rda")
     return kernel
 
 
@@ -59,8 +59,9 @@ def test_the_magic_gives_a_frame_whose_cells_stay_text(run):
     table = shown(run("%%rda\n@dm:empty --> @dm:addrow a = '$value'"))
     assert "<td>&lt;img src=x&gt;$a$ --&gt; @dm:empty</td>" in table
     assert table.startswith('<div class="tex2jax_ignore mathjax_ignore">')
-    assert run("%%rda kept --limit 1\n@dm:empty --> @dm:addrow a = 1 --> @dm:addrow a = 2") == []
-    assert shown(run("len(kept), type(kept).__module__"), "text/plain") == "(1, 'pandas.core.frame')"
+    loop = "@c:simple-loop loop_var = 'x,y,z' --> @dm:addrow a = $loop_var --> @dm:save name = temp-a & append = yes"
+    assert run(f"%%rda kept --limit 2\n{loop} --> @c:new-block --> @dm:recall name = temp-a") == []
+    assert shown(run("kept['a'].tolist()"), "text/plain") == "['x', 'y']"
 
 
 def test_a_mistake_names_the_cells_line(run):

@@ -1,5 +1,6 @@
 """Running a case, and saying what is wrong."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from beam_rda.cases.sandbox import Sandbox, sandbox
 from beam_rda.errors import PipelineError, RdaError, RowError, suggest
 from beam_rda.files.listing import list_files
 from beam_rda.files.loadfile import LoadFile
+from beam_rda.launch.control import GetInput
 from beam_rda.launch.plan import Plan
 
 
@@ -31,8 +33,19 @@ def failures(case: Case) -> list[Difference]:
         return [*_unused(case, box), *_differences(case, box, final)]
 
 
+def _plan(case: Case) -> Plan:
+    """Steps that take their rows from a caller get one."""
+    plan = Plan.of(case.pipeline, params=case.params)
+    plan.check()
+    first = plan.steps[0].bot
+    if case.input and (isinstance(first, GetInput) or not (first.is_source or first.may_start)):
+        caller = "@files:loadfile filename = 'input' --> @exec:run-pipeline name = '$rda_tested'"
+        return Plan.of(caller, params=case.params | {"rda_tested": case.pipeline})
+    return plan
+
+
 def _run(case: Case, box: Sandbox) -> list[Record]:
-    with box.launch(Plan.of(case.pipeline, params=case.params)) as launch:
+    with box.launch(_plan(case)) as launch:
         launch.go(case.rejects and f"{box.folder}/rejects.jsonl", reject_rows=True, show=True)
         launch.commit()
         return as_records(launch.frames())
@@ -49,7 +62,7 @@ def _read(box: Sandbox, source: Any) -> list[Record]:
 def _is_named(case: Case, name: str) -> bool:
     """As a whole value, in a step that may not have run."""
     text = case.pipeline.read_text("utf-8")
-    return name in case.params.values() or f"'{name}'" in text or f'"{name}"' in text
+    return name in case.params.values() or bool(re.search(rf"=\s*(['\"]?){re.escape(name)}\1(?![^\s&])", text))
 
 
 def _unused(case: Case, box: Sandbox) -> Iterator[Difference]:

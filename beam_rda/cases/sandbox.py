@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 from unittest import mock
 
-from beam_rda.archive.extracting import LogarchiveReplay
 from beam_rda.bots.dictionaries import DictionaryBot
 from beam_rda.bots.edges import Table
+from beam_rda.bots.rows import Empty
 from beam_rda.cases.reading import Case, Rows
 from beam_rda.core import registry
 from beam_rda.core.bot import Bot
@@ -28,11 +28,12 @@ from beam_rda.files.datasets import Concat, Recall, Save
 from beam_rda.files.listing import list_files
 from beam_rda.files.loadfile import LoadFile
 from beam_rda.files.savefile import SaveFile
+from beam_rda.launch.control import TimedLoop
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from beam_rda.streams import connecting
 from beam_rda.streams.persistent import stores
-from beam_rda.streams.persistent.bots import PstreamDeleteDataByQuery
+from beam_rda.streams.persistent.bots import QueryPersistentStream
 from beam_rda.streams.reading import NO_GROUP, ReadStream
 from beam_rda.streams.writing import WriteStream
 from beam_rda.values.python import to_json
@@ -118,14 +119,21 @@ def _subclass(stand_in: type, real: type) -> type:
 
 
 def _stand_in_for(bot: Any) -> type | None:
-    own = {LoadFile: _FileSource, SaveFile: _FileSink, Recall: _Recalling, Concat: _Stacking, DictionaryBot: _LookingUp}
+    own = {
+        LoadFile: _FileSource,
+        SaveFile: _FileSink,
+        Recall: _Recalling,
+        Concat: _Stacking,
+        DictionaryBot: _LookingUp,
+        TimedLoop: _Once,
+    }
     if found := next((stand_in for real, stand_in in own.items() if issubclass(bot, real)), None):
         return found
     if issubclass(bot, Save | WriteStream):
         return _Watched
-    if bot.is_source and (bot.is_sink or bot.declared.keys() & {*_NAMING}) and not bot.text_name.startswith("c:"):
+    if bot.is_source and not issubclass(bot, Empty):
         return _Source
-    return _Sink if bot.is_sink else None
+    return None if not bot.is_sink else _Passing if bot.may_start else _Sink
 
 
 def _name_of(bot: Any) -> str:
@@ -142,7 +150,8 @@ class _FileSource(Bot):
     def look(self: Any, run: Run) -> None:
         box = Sandbox.open
         mirrored = box.mirrored(self.filename)
-        if self.filename in box.readers or list_files(mirrored, required=False):
+        is_ours = self.filename in box.readers and self.filename not in box.asked  # written before it is first read
+        if is_ours or list_files(mirrored, required=False):
             self.filename = mirrored
         elif rows := box.rows_for(self):
             if rows.text is None:
@@ -196,10 +205,9 @@ class _LookingUp(Bot):
 
 class _Source(Bot):
     def look(self: Any, run: Run) -> None:
-        is_own = isinstance(self, ReadStream | PstreamDeleteDataByQuery)
         given = Sandbox.open.rows_for(self)
         self.rows = given and _records(given)
-        if given is None and not is_own and (self.is_sink or isinstance(self, LogarchiveReplay)):
+        if given is None and not isinstance(self, ReadStream | QueryPersistentStream):
             raise ParameterError(f"A case must give the rows of {_name_of(self)!r}, in input or inputs.")
         if given is None:
             super().look(run)
@@ -209,6 +217,22 @@ class _Source(Bot):
             return super().build(rows)
         pipeline = rows.batches.pipeline
         return Run.of(pipeline).rows[pipeline | "Given" >> Table(vars(self).pop("rows"))]
+
+
+class _Once(Bot):
+    def check(self: Any) -> None:
+        self.max_iterations = self.max_iterations or 1
+        super().check()
+
+
+class _Passing(Bot):
+    """For a sink that needs no rows, such as one that deletes."""
+
+    def look(self, run: Run) -> None:
+        pass
+
+    def build(self, rows: Any) -> Any:
+        return rows
 
 
 class _Sink(Bot):

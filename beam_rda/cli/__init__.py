@@ -13,8 +13,10 @@ from beam_rda.cli import (
     datasets,
     eqr,
     etl,
+    graph,
     grok,
     hub,
+    preview,
     pseudonym,
     run,
     runs,
@@ -32,6 +34,8 @@ app = typer.Typer(
 )
 app.command(context_settings=WITH_BEAM_OPTIONS)(run.run)
 app.command()(check.check)
+app.command()(preview.preview)
+app.command()(graph.graph)
 app.command()(test.test)
 app.command()(grok.grok)
 app.command()(bots.bots)

@@ -156,6 +156,11 @@ def test_nothing_real_is_written_or_committed(monkeypatch):
     assert (everything(), registry.every(), Path("../up").exists()) == (before, bots, False)
 
 
+def test_a_source_outside_the_workspace_needs_its_rows():
+    text = "cases: [{input: &rows [{n: 1}], expect: *rows}, {error: must give the rows of 'hits'}]"
+    assert results(text, "@dm:logarchive-replay repo = cold & archive = hits") == [[], []]
+
+
 def test_inputs_stand_in_for_datasets_and_dictionaries():
     Path("ref").mkdir()
     Path("ref/sites.csv").write_text("ip,site\na,real\n")
@@ -176,6 +181,33 @@ def test_inputs_stand_in_for_datasets_and_dictionaries():
     assert results(text, pipeline) == [[], [], [misspelt]]
 
 
+def test_blocks_loops_and_calls_stay_in_the_scratch_folder():
+    Path("job.called.rda").write_text("@exec:get-input --> @files:savefile filename = 'by/$host.csv'")
+    pipeline = """@files:loadfile filename = 'in.csv' --> @dm:save name = temp-all
+        --> *exec:if-condition n > 9 --> @files:savefile filename = 'large.csv' --> @exec:end-if
+        --> @c:data-loop dataset = temp-all & columns = host
+        --> @dm:recall name = temp-all --> *dm:filter host = '$host' --> @exec:run-pipeline name = 'job.called'
+        --> @c:new-block --> @files:loadfile filename = 'by/*.csv' --> @dm:groupby columns = host & agg = sum"""
+    text = """
+    cases:
+      - input: [{host: a, n: 1}, {host: b, n: 2}, {host: a, n: 3}]
+        outputs: {by/b.csv: [{host: b, n: 2}], large.csv: []}
+        expect: [{host: a, n: 4}, {host: b, n: 2}]
+    """
+    assert (results(text, pipeline), everything()) == ([[]], {})
+
+
+@pytest.mark.parametrize("start", ["", "@exec:get-input -->"])
+def test_steps_without_a_source_get_the_input(start):
+    text = "cases: [{input: [{n: '1'}], expect: [{n: 1}]}]"
+    assert results(text, f"{start} @dm:to-type columns = n & type = int") == [[]]
+
+
+def test_a_timed_loop_without_end_takes_one_turn():
+    pipeline = "@c:timed-loop interval = '1h' --> @rn:read-stream name = a --> @rn:write-stream name = b"
+    assert results("cases: [{input: &rows [{n: 1}], outputs: {b: *rows}}]", pipeline) == [[]]
+
+
 def test_the_main_job_with_its_times_as_text():
     shutil.copytree(ROOT / "pipelines/sample", ".", dirs_exist_ok=True)
     text = """
@@ -187,3 +219,8 @@ def test_the_main_job_with_its_times_as_text():
         expect: [{timestamp: 2026-03-01T06:00:00Z, count: 1}]
     """
     assert results(text, (ROOT / "pipelines/access_logs.rda").read_text()) == [[]]
+
+
+def test_a_file_that_is_read_and_then_replaced():
+    pipeline = f"{TO_INT} --> @files:savefile filename = 'in.csv'"
+    assert results("cases: [{input: [{n: '07'}], outputs: {in.csv: [{n: 7}]}}]", pipeline) == [[]]

@@ -29,6 +29,7 @@ def test_bash_completes_commands_options_and_names():
         "arch": "archive",
         "run job.rda --rej": "--rejects --reject-rows",
         "run job.rda --print j": "jsonl",
+        "bots mas": "mask",
         "datasets show --workspace w h": "hosts",
         "read-stream --workspace w --name e": "events",
         "streams rm ''": "",
