@@ -1,7 +1,7 @@
 """Matching a column against patterns, and giving the captures their types."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import polars as pl
@@ -30,13 +30,24 @@ _WORTH_A_PROCESS = 2 << 20
 class Matcher:
     """Patterns that are tried in order. The columns and their types depend on the patterns alone."""
 
-    def __init__(self, patterns: Sequence[str], library: Library | None = None) -> None:
+    def __init__(
+        self, patterns: Sequence[str], library: Library | None = None, needed: Callable[[str], bool] | None = None
+    ) -> None:
+        """A field that is not `needed` gets the type Null, unless its type or a back reference bears on the match."""
         self._translations = [translate(pattern, library or built_in()) for pattern in patterns]
         fields: dict[str, list[Capture]] = {}
         for index, translation in enumerate(self._translations):
             for capture in translation.captures:
                 fields.setdefault(capture.field, []).append(capture._replace(branches={0: index, **capture.branches}))
         self.schema = pl.Schema({field: _field_type(captures) for field, captures in fields.items()})
+        if needed and not any("\\g{" in translation.row for translation in self._translations):
+            unused = {
+                field
+                for field, captures in fields.items()
+                if not (needed(field) or any(each.type for each in captures))
+            }
+            self._translations = [translate(pattern, library or built_in(), unused=unused) for pattern in patterns]
+            self.schema = pl.Schema(self.schema | dict.fromkeys(unused, pl.Null()))
         self.named_patterns = {field: {capture.pattern for capture in captures} for field, captures in fields.items()}
         self._selections = [self._selection(translation.captures) for translation in self._translations]
 

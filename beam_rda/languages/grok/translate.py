@@ -1,6 +1,7 @@
 """A grok pattern, in Oniguruma's dialect, as a PCRE2 regex."""
 
 import re
+from collections.abc import Container
 from functools import cache
 from typing import NamedTuple
 
@@ -51,16 +52,19 @@ class Translation(NamedTuple):
     captures: list[Capture]
 
 
-def translate(pattern: str, library: Library, compact: bool = False) -> Translation:
-    """`compact` makes subroutines of long named patterns, since a compiled regex is limited to 64 kB."""
-    row, lines = Translator(library, False, compact), Translator(library, True, compact)
+def translate(pattern: str, library: Library, compact: bool = False, unused: Container[str] = ()) -> Translation:
+    """`compact` makes subroutines of long named patterns, since a compiled regex is limited to 64 kB.
+
+    The `unused` fields are matched and not captured.
+    """
+    row, lines = Translator(library, False, compact, unused), Translator(library, True, compact, unused)
     row_regex, lines_regex = row.regex(pattern), lines.regex(pattern)
     try:
         for regex in (row_regex, lines_regex):
             pcre2.compile(regex + "." * 100, jit=False)  # with room for what the engine puts around it
     except pcre2.PatternError as error:
         if "too large" in error.msg and not compact:
-            return translate(pattern, library, compact=True)
+            return translate(pattern, library, True, unused)
         raise TextError(f"The pattern is not a valid regex: {error.msg.split('; ')[-1]}.", 0, len(pattern)) from None
     return Translation(f"(?s){row_regex}", None if lines.needs_whole_row else lines_regex, row.captures)
 
@@ -74,7 +78,8 @@ def _matches_newline(atom: str) -> bool:
 
 
 class Translator:
-    def __init__(self, library: Library, in_lines: bool, compact: bool) -> None:
+    def __init__(self, library: Library, in_lines: bool, compact: bool, unused: Container[str] = ()) -> None:
+        self.unused = unused
         self.library = library
         self.in_lines = in_lines
         self.compact = compact
@@ -197,6 +202,8 @@ class Translator:
     def capture(self, field: str, kind: str, start: int, pattern: str = "") -> str:
         if kind not in ("", "int", "float"):
             raise self.error(f"A field's type is int or float, not {kind!r}.", start)
+        if _column(field) in self.unused:
+            return "(?:"
         self.captures.append(Capture(_column(field), kind, dict(self.branches), pattern))
         return "("
 
