@@ -1,16 +1,19 @@
 """Reaching a catalog, and committing to it while others do."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tenacity
+from pyarrow.fs import LocalFileSystem
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog, load_catalog
-from pyiceberg.io.pyarrow import PyArrowFileIO
+from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
 from pyiceberg.table import Table, TableProperties
 from sqlalchemy import URL
 
@@ -20,6 +23,39 @@ from beam_rda.errors import DatabaseError, ParameterError, RdaError
 T = TypeVar("T")
 _SERVICES = ("pyiceberg", "sqlalchemy", "sqlite3", "requests", "thrift", "pyarrow", "psycopg", "polars")
 _COMMIT_SECONDS = 120
+
+
+class _Synced(io.BufferedWriter):
+    def close(self) -> None:
+        if self.closed:
+            return
+        try:
+            self.flush()
+            os.fsync(self.fileno())
+        finally:
+            super().close()
+        for folder in Path(self.name).parents[:-1]:
+            with suppress(OSError):  # it may be another's, or on a file system that does not sync folders
+                descriptor = os.open(folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+
+class _DurableFile(PyArrowFile):
+    def create(self, overwrite: bool = False) -> Any:
+        Path(self._path).parent.mkdir(parents=True, exist_ok=True)
+        return _Synced(Path(self._path).open("wb" if overwrite else "xb", buffering=0), self._buffer_size)
+
+
+class DurableIO(PyArrowFileIO):
+    """A local file is on the disk once it is closed, so that no commit which outlasts a power cut names a lost file."""
+
+    def new_output(self, location: str) -> PyArrowFile:
+        file = super().new_output(location)
+        is_local = isinstance(file._filesystem, LocalFileSystem)
+        return _DurableFile(location, file._path, file._filesystem) if is_local else file
 
 
 def in_folder(folder: str) -> dict[str, str]:
@@ -39,8 +75,7 @@ def connect(name: str, properties: Mapping[str, str], secrets: Mapping[str, str]
 @lru_cache(maxsize=8)
 def _connected(name: str, properties: str, folder: str, _: object) -> Catalog:
     with publishing.exclusive(f"{folder}/catalog.db") if folder else nullcontext():  # the first use makes its tables
-        io = f"{PyArrowFileIO.__module__}.{PyArrowFileIO.__name__}"
-        return load_catalog(name, **json.loads(properties) | {"py-io-impl": io})
+        return load_catalog(name, **json.loads(properties) | {"py-io-impl": f"{__name__}.{DurableIO.__name__}"})
 
 
 @contextmanager
@@ -85,6 +120,6 @@ def without_retries(table: Table) -> Table:
     return table
 
 
-def file_system(io: Any, location: str) -> tuple[Any, str]:
-    scheme, host, path = io.parse_location(location, io.properties)
-    return io.fs_by_scheme(scheme, host), path
+def file_system(files: Any, location: str) -> tuple[Any, str]:
+    scheme, host, path = files.parse_location(location, files.properties)
+    return files.fs_by_scheme(scheme, host), path
