@@ -2,15 +2,28 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from fsspec.utils import glob_translate
+
 from beam_rda.core import manifest
-from beam_rda.core.storage import File, absolute, explained, is_local, is_transcoded, is_web, locate, shown
+from beam_rda.core.storage import EXTRAS, File, absolute, explained, is_local, is_transcoded, is_web, locate, shown
 from beam_rda.errors import FileError, suggest
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MAGIC = re.compile(r"[*?\[]")
+
+
+def is_file(url: str) -> bool:
+    """fsspec's own `isfile` says no whenever a store fails to answer."""
+    system, path = locate(url)
+    with explained(url, "read"), suppress(FileNotFoundError, NotADirectoryError):
+        return Path(path).is_file() if is_local(url) else system.info(path)["type"] == "file"
+    return False
 
 
 def list_files(name: str, required: bool = True) -> list[File]:
@@ -21,16 +34,19 @@ def list_files(name: str, required: bool = True) -> list[File]:
     system, path = locate(url)
     with explained(name, "read"):
         system.invalidate_cache()
-        if system.isfile(path):
+        if is_file(url):
             return [_file(system, url, system.info(path))]
         if system.exists(path) and not system.isdir(path):
             raise FileError(f"{shown(name)}: cannot read a pipe or a device. Save its content to a file first.")
-        matches = {path: {"type": "directory"}} if system.isdir(path) else system.glob(path, detail=True)
-        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if path not in matches else path
+        root = path if system.isdir(path) else _MAGIC.split(path)[0].rpartition("/")[0]
+        if root == path:
+            matches = {path: {"type": "directory"}}
+        else:
+            matches = _matching(system, root, path[len(root) :].lstrip("/")) if _MAGIC.search(path) else {}
         found: dict[str, Any] = {}
         for match, info in matches.items():
             is_folder = system.isdir(match) if info.get("islink") else info["type"] == "directory"
-            found |= system.find(match, detail=True) if is_folder else {match: info}
+            found |= _below(system, match) if is_folder else {match: info}
         wanted = path.rpartition("/")[2][:1] if path not in matches else ""
         files = [
             _file(system, url, system.info(each) if info.get("islink") else info, root)
@@ -44,7 +60,7 @@ def list_files(name: str, required: bool = True) -> list[File]:
             )
         ]
         files = _published(files)
-    if required and not files and not system.isfile(f"{path}/{manifest.NAME}"):
+    if required and not files and not is_file(f"{url.rstrip('/')}/{manifest.NAME}"):
         folder, _, last = path.rpartition("/")
         neighbours = (
             [each.rpartition("/")[2] for each in system.ls(folder, detail=False)]
@@ -55,11 +71,52 @@ def list_files(name: str, required: bool = True) -> list[File]:
             "the folder has no files"
             if path in matches
             else "no file matches"
-            if re.search(r"[*?\[]", name)
+            if _MAGIC.search(name)
             else "no such file"
         )
         raise FileError(f"{shown(name)}: {problem}.{suggest(last, set(neighbours) - {last}, listing=False)}")
     return files
+
+
+def _is_store(system: Any) -> bool:
+    return system.protocol[0] in EXTRAS
+
+
+def _entries(system: Any, folder: str, stem: str = "") -> dict[str, Any]:
+    """fsspec's own `glob` and `find` pass over a folder that cannot be listed, and so over its rows."""
+    try:
+        if stem and _is_store(system):  # the store itself leaves the others out
+            found = system.find(folder, maxdepth=1, withdirs=True, detail=True, prefix=stem).values()
+        else:
+            found = system.ls(folder or "/", detail=True)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except PermissionError as error:
+        if (name := folder.rpartition("/")[2]).startswith(".") or name == "lost+found":
+            return {}
+        raise PermissionError(error.errno, f"{folder} cannot be listed: {error.strerror or error}") from None
+    return {name: info for info in found if (name := info["name"].rstrip("/")) != folder}
+
+
+def _below(system: Any, folder: str) -> dict[str, Any]:
+    if _is_store(system):  # one flat listing, which hides no failure
+        return system.find(folder, withdirs=True, detail=True)
+    found = _entries(system, folder)
+    for name in [name for name, info in found.items() if info["type"] == "directory"]:
+        found |= _below(system, name)
+    return found
+
+
+def _matching(system: Any, folder: str, pattern: str) -> dict[str, Any]:
+    first, _, rest = pattern.partition("/")
+    is_deep = first == "**"
+    fits = re.compile(glob_translate(pattern if is_deep else first)).match
+    candidates = _below(system, folder) if is_deep else _entries(system, folder, _MAGIC.split(first)[0])
+    found = {name: info for name, info in candidates.items() if fits(name[len(folder) + 1 :])}
+    if is_deep or not rest:
+        return found
+    folders = (name for name, info in found.items() if info["type"] == "directory")
+    return {name: info for each in folders for name, info in _matching(system, each, rest).items()}
 
 
 def _file(system: Any, url: str, info: dict[str, Any], root: str | None = None) -> File:
@@ -106,6 +163,5 @@ def published_files(folder: str) -> list[File] | None:
 
 
 def find_files(name: str, required: bool = True) -> list[File]:
-    system, path = locate(name) if not is_web(name) else (None, "")
-    whole = published_files(absolute(name).rstrip("/")) if system and not system.isfile(path) else None
+    whole = None if is_web(name) or is_file(name) else published_files(absolute(name).rstrip("/"))
     return list_files(name, required) if whole is None else whole

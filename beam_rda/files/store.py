@@ -4,6 +4,7 @@ import re
 
 from beam_rda.core import manifest, publishing
 from beam_rda.core.storage import explained, locate
+from beam_rda.files.listing import is_file
 
 NAME = re.compile(r"\w[\w. -]{0,150}")
 
@@ -17,10 +18,8 @@ def stored_names(workspace: str) -> list[str]:
     with explained(workspace, "read"):
         system.invalidate_cache()
         folders = system.ls(path, detail=False) if system.isdir(path) else []
-        names = (
-            folder.rstrip("/").rpartition("/")[2] for folder in folders if system.isfile(f"{folder}/{manifest.NAME}")
-        )
-        return sorted(filter(NAME.fullmatch, names))
+    names = filter(NAME.fullmatch, (folder.rstrip("/").rpartition("/")[2] for folder in folders))
+    return sorted(name for name in names if is_file(f"{folder_of(name, workspace)}/{manifest.NAME}"))
 
 
 def delete(folder: str) -> None:
