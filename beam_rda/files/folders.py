@@ -1,6 +1,7 @@
 """A folder of parts: writing them in parallel, and publishing them with a manifest."""
 
 import datetime as dt
+import hashlib
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import polars as pl
 
 from beam_rda.core import publishing
 from beam_rda.core.batch import Batch, first_key, merged, user_columns
-from beam_rda.core.loads import Load, overtaken
+from beam_rda.core.loads import Load
 from beam_rda.core.manifest import Manifest, Part
 from beam_rda.core.step import Step
 from beam_rda.core.storage import explained, is_local, shown
@@ -36,6 +37,20 @@ def window_name(window: tuple[dt.datetime, dt.datetime]) -> str:
     return f"window-{start:%Y%m%dT%H%M%S}{f'.{start.microsecond:06}' if start.microsecond else ''}Z"
 
 
+def beginnings_of(loads: list[Load], stored: list[Load]) -> tuple[str, ...]:
+    """For each input with something new, a mark that is the same in every run that takes it up at the same place."""
+    known, earlier = set(stored), dict[str, list[Load]]()
+    for load in stored:
+        earlier.setdefault(load.url, []).append(load)
+
+    def mark(load: Load) -> str:
+        after = sorted(old.digest or "" for old in earlier.get(load.url, []) if identity.continues(load, old))
+        place = load.url, load.head, load.writer, load.start, after
+        return hashlib.sha256(repr(place).encode()).hexdigest()[: commits.MARK_DIGITS]
+
+    return tuple(mark(load) for load in loads if load not in known)
+
+
 @dataclass(frozen=True)
 class Folder:
     step: Step
@@ -49,6 +64,8 @@ class Folder:
     seen: list[Load]
     """The loads that were stored when the graph was built."""
     json_schema: Any = None
+    beginnings: tuple[str, ...] = ()
+    """Where the run begins in each input. The first ends its parts' names, by which a rerun knows a killed run's."""
 
     @property
     def staging(self) -> str:
@@ -110,7 +127,8 @@ class Folder:
 
     def _part(self, folder: str, below: str, frame: pl.DataFrame, values: dict[str, Any]) -> Part:
         key = "-".join(f"{number:016x}" for number in first_key(frame)[:8] or (0,))
-        path = f"{below}part-{self.step.run_id}-{self.step.number:04x}-{key}-{secrets.token_hex(3)}.{self.extension}"
+        token = secrets.token_hex(3) + "".join(self.beginnings[:1])
+        path = f"{below}part-{self.step.run_id}-{self.step.number:04x}-{key}-{token}.{self.extension}"
         staged, frame = self.staged(folder, path), user_columns(frame)
         with publishing.staging(
             self.step, self.staging if is_local(folder) else staged, staged, f"{self.url}/"
@@ -136,12 +154,12 @@ class Folder:
             if is_local(folder):
                 commits.on_disk(self.step, folder, self.url, self.staging, parts, revised)
             else:
-                commits.in_store(self.step, folder, parts, revised)
+                commits.in_store(self.step, folder, parts, revised, self.beginnings)
         return f"{folder}/"
 
     def _revised(self, old: Manifest, parts: list[Part], names: list[str]) -> Manifest:
         filled = [part for part in parts if part.rows]
-        if self.mode == "append" and filled and overtaken(self.loads, self.seen, old.loads):
+        if self.mode == "append" and filled and identity.overtaken(self.loads, self.seen, old.loads):
             raise FileError(
                 f"{shown(self.url)}: another run has just appended the same input. Run again to add what is left."
             )

@@ -4,10 +4,12 @@ compressed."""
 import hashlib
 import time
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from beam_rda.core.loads import Load, joined
+from beam_rda.core.loads import overtaken as overlapped
 from beam_rda.core.storage import File, is_local, is_web, shown
+from beam_rda.errors import FileError
 from beam_rda.files.formats import text
 from beam_rda.files.listing import list_files
 
@@ -50,43 +52,81 @@ def _scan(file: File, encoding: str, stops: tuple[int, ...]) -> tuple[str, int, 
     return hashlib.sha256(first_line).hexdigest(), at, digests | {at: (hasher.hexdigest(), ALL)}
 
 
+@lru_cache(maxsize=1 << 16)
+def _starts_of(digest: str | None) -> set[str | None]:
+    """The digests of the contents that this one has been seen to start with. What is not known is not forgotten."""
+    return set()
+
+
+def continues(new: Load, old: Load) -> bool:
+    """Whether `taken` has found `new` to be the same file as `old`, with no change but more at its end."""
+    return (new.url, new.writer) == (old.url, old.writer) and old.digest in _starts_of(new.digest)
+
+
+def _covering(file: File, loads: Sequence[Load], encoding: str) -> list[tuple[Load, int]]:
+    """The loads that the file starts with, each with the place where reading resumes after it."""
+    ours = identify(file, encoding)
+    candidates = [load for load in loads if load.length and load.length <= (ours.length or 0)]
+    stops = tuple(sorted({load.length for load in candidates if load.length and load.length != ours.length}))
+    digests = _scan(file._replace(start=0), encoding, stops)[2]
+    found = [
+        (load, digests[load.length][1]) for load in candidates if load.length and digests[load.length][0] == load.digest
+    ]
+    _starts_of(ours.digest).update(load.digest for load, _ in found)
+    return found
+
+
+def _is_in_place(load: Load, encoding: str) -> bool:
+    """Whether a load's own file starts with its content now."""
+    homes = [] if is_web(load.url) else list_files(load.url, required=False)
+    return any(_covering(home, [load], encoding) for home in homes if home.url == load.url)
+
+
 def taken(files: Sequence[File], loads: Sequence[Load], encoding: str, copies: bool = False) -> list[int]:
     """For each file, how many bytes of its content the loads cover. With `copies`, they cover a whole copy too."""
     unchanged = {(load.url, load.size, load.modified) for load in loads if load.modified}
     by_head: dict[str | None, list[Load]] = {}
     for load in loads:
         by_head.setdefault(load.head, []).append(load)
+    is_in_place = cache(partial(_is_in_place, encoding=encoding))
 
-    def covering(file: File) -> list[tuple[Load, int]]:
+    def amount_of(file: File) -> int:
+        seen = glance(file)
+        if (seen.url, seen.size, seen.modified) in unchanged:
+            return ALL
+        if not by_head.keys() - {None}:
+            return 0
         ours = identify(file, encoding)
-        candidates = [load for load in by_head.get(ours.head, []) if load.length and load.length <= (ours.length or 0)]
-        stops = tuple(sorted({load.length for load in candidates if load.length and load.length != ours.length}))
-        digests = _scan(file._replace(start=0), encoding, stops)[2]
-        return [
-            (load, digests[load.length][1])
-            for load in candidates
-            if load.length and digests[load.length][0] == load.digest
-        ]
+        alike = by_head.get(ours.head, [])
+        longer = (load for load in alike if load.url == ours.url and (load.length or 0) > (ours.length or 0))
+        if any(map(is_in_place, longer)):  # another run has gone past where this one stops
+            return ALL
+        # If a load's own file still holds its content, another file with the same bytes is a new one.
+        return max(
+            (
+                amount
+                for load, amount in _covering(file, alike, encoding)
+                if load.url == ours.url or (copies and amount == ALL) or not is_in_place(load)
+            ),
+            default=0,
+        )
 
-    seen = [glance(file) for file in files]
-    is_same = [(each.url, each.size, each.modified) in unchanged for each in seen]
-    covers = [
-        [] if same or not by_head.keys() - {None} else covering(file) for file, same in zip(files, is_same, strict=True)
-    ]
+    return [*map(amount_of, files)]
 
-    @cache
-    def has_moved(load: Load) -> bool:
-        """If a load's own file still holds its content, another file with the same bytes is a new one."""
-        homes = [] if is_web(load.url) else list_files(load.url, required=False)
-        return not any(found == load for home in homes if home.url == load.url for found, _ in covering(home))
 
-    def counts(load: Load, amount: int, url: str) -> bool:
-        return load.url == url or (copies and amount == ALL) or has_moved(load)
+def overtaken(ours: list[Load], seen: list[Load], stored: list[Load]) -> bool:
+    """Whether some of our input has been stored since we looked, perhaps when its file was longer or shorter."""
+    files = {(load.url, load.head, load.writer): load for load in ours if load.digest and load.length}
 
-    return [
-        ALL if same else max((amount for load, amount in found if counts(load, amount, each.url)), default=0)
-        for each, same, found in zip(seen, is_same, covers, strict=True)
-    ]
+    def is_ours(rival: Load) -> bool:
+        """Two hosts may have different files of one name and first line. In doubt, they are the same."""
+        own = files.get((rival.url, rival.head, rival.writer))
+        try:
+            return own is not None and (_is_in_place(rival, "utf-8") or not _is_in_place(own, "utf-8"))
+        except FileError:
+            return True
+
+    return overlapped(ours, seen, stored) or any(map(is_ours, set(stored) - set(seen)))
 
 
 def without_unfinished_line(file: File, encoding: str) -> File:
@@ -107,16 +147,17 @@ def without_unfinished_line(file: File, encoding: str) -> File:
 
 
 def together(old: Sequence[Load], new: Sequence[Load]) -> list[Load]:
-    """Both, without the old loads that a longer one of the same file has overtaken."""
+    """Both, without the old loads that a new one continues."""
     files = [load for load in new if load.start is None]
-    reach = {(load.url, load.head, load.writer): load.length or 0 for load in files}
+    latest = {(load.url, load.writer): load for load in files}
+    again = set(files)
     return [
         *(
             load
             for load in old
             if load.start is None
-            and load not in files
-            and not 0 < (load.length or 0) < reach.get((load.url, load.head, load.writer), 0)
+            and load not in again
+            and not ((rival := latest.get((load.url, load.writer))) and continues(rival, load))
         ),
         *files,
         *joined(load for load in (*old, *new) if load.start is not None),

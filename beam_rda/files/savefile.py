@@ -18,7 +18,7 @@ from beam_rda.core.sinks import Publisher
 from beam_rda.core.storage import absolute, explained, is_local, is_web, locate, shown
 from beam_rda.errors import FileError, ParameterError
 from beam_rda.files.commits import discard
-from beam_rda.files.folders import Folder
+from beam_rda.files.folders import Folder, beginnings_of
 from beam_rda.files.formats import FORMATS, format_name
 from beam_rda.files.formats.text import compression_of
 from beam_rda.files.loadfile import FormatName, Separator
@@ -27,8 +27,6 @@ from beam_rda.files.reruns import Input
 from beam_rda.files.single import SingleFile, held_by, resolved
 from beam_rda.values.columns import get
 from beam_rda.values.text import text_of
-
-_BATCHES_PER_PART = 1
 
 
 class Sink(Publisher):
@@ -73,9 +71,10 @@ class Sink(Publisher):
 
             rows = rows.but(self.each("Skip what is saved", rows.batches, unsaved))
         loads = given.loads(by_content=mode == "append" or bool(partition_by))
+        writing["beginnings"] = beginnings_of(loads, stored) if mode == "append" and not is_local(url) else ()
         folder = Folder(self.step, url, partition_by=partition_by, mode=mode, loads=loads, seen=stored, **writing)
         batches = self._by_partition(rows, partition_by) if partition_by else rows.batches
-        limit = self.step.batch_bytes * _BATCHES_PER_PART
+        limit = self.step.batch_bytes
         staged = batches | "Write" >> beam.ParDo(barrier.Bundling(self.step, barrier.size_of, limit, folder.write))
         self.publish(rows, url, mode, staged, folder.publish, (url, None, []))
         run.undo.append(partial(publishing.remove, folder.staging) if is_local(url) else partial(discard, run.id, url))

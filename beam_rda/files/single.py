@@ -14,14 +14,14 @@ from beam_rda.core.batch import Batch, user_columns
 from beam_rda.core.loads import Load
 from beam_rda.core.ordering import Table
 from beam_rda.core.step import Step
-from beam_rda.core.storage import explained, is_local, locate, read_bytes, reading, shown
+from beam_rda.core.storage import explained, is_local, read_bytes, reading, shown
 from beam_rda.errors import FileError, LimitError
 from beam_rda.files import identity
 from beam_rda.files.folders import window_name
 from beam_rda.files.formats import FORMATS
 from beam_rda.files.formats.base import Options
 from beam_rda.files.formats.text import compression_of, through
-from beam_rda.files.listing import list_files
+from beam_rda.files.listing import is_file, list_files
 from beam_rda.files.reading import whole_frames
 from beam_rda.files.reruns import Input, Saved
 from beam_rda.values import frames
@@ -110,21 +110,31 @@ class SingleFile:
 
     def publish(self, every: list[Staged]) -> str:
         for each in every:
-            system, path = locate(each.staged)
             with (
                 self.step.blamed(),
                 explained(each.url, "write"),
                 publishing.uninterrupted(self.step),
                 publishing.exclusive(each.url),
             ):
-                if not system.exists(path) and system.exists(locate(each.url)[1]):
+                if not is_file(each.staged) and is_file(each.url):
                     continue  # a retry
                 if each.ledger:
                     _append(each, each.ledger)
                 else:
-                    publishing.move(each.staged, each.url)
-                    publishing.remove(_ledger_url(each.url))
+                    _replace(each)
         return every[0].url if len(every) == 1 else self.url
+
+
+def _replace(staged: Staged) -> None:
+    """If a ledger outlives this, it must not pass the old content's loads on to the new."""
+    ledger = _ledger_url(staged.url)
+    if stored := manifest.read_stored(ledger, LEDGER_VERSION):
+        base, loads = held_by(staged.url)
+        contents = {base or "": loads} | {_digest(staged.staged): []}
+        publishing.replace_file(ledger, manifest.encode_stored({"contents": contents}, LEDGER_VERSION))
+    publishing.move(staged.staged, staged.url)
+    if stored:
+        publishing.remove(ledger)
 
 
 def _append(staged: Staged, ledger: dict[str, list[Load]]) -> None:
@@ -179,8 +189,7 @@ def _ledger_url(url: str) -> str:
 
 
 def _digest(url: str) -> str | None:
-    system, path = locate(url)
-    if not system.isfile(path):
+    if not is_file(url):
         return None
     with reading(url) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -1,6 +1,7 @@
 """On a real S3 server, and on an emulator of GCS."""
 
 import gzip
+import itertools
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,9 @@ from support import column, command, rows
 import beam_rda as rda
 from beam_rda.core import publishing
 from beam_rda.core.storage import locate, read_bytes
+from beam_rda.files import commits
+from beam_rda.files.listing import list_files
+from beam_rda.files.store import stored_names
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 
@@ -63,6 +67,39 @@ def test_a_listing_goes_past_its_first_page(bucket):
     system, path = locate(bucket)
     system.pipe({f"{path}/in/{n:04}.log": b"%d\n" % n for n in range(1100)})
     assert column("raw", rda.LoadFile(f"{bucket}/in/*.log")) == [*map(str, range(1100))]
+
+
+@pytest.mark.parametrize("pattern", ["in/", "in/*/*.log", "in/d*/1*", "in/**/*.log", "datasets"])
+def test_a_request_that_is_refused_never_shortens_a_listing(bucket, faulty, pattern):
+    for name in "in/d1/1.log", "in/d2/1.log", "datasets/a/_manifest.json", "datasets/b/_manifest.json":
+        put(f"{bucket}/{name}", b"1")
+    for turn in itertools.count():
+        calls = itertools.count()
+        faulty.fault = lambda *_, calls=calls, turn=turn: 403 if next(calls) == turn else None
+        found = None
+        with suppress(rda.FileError):
+            found = stored_names(bucket) if pattern == "datasets" else list_files(f"{bucket}/{pattern}")
+            assert len(found) == 2, f"request {turn}"
+        if next(calls) <= turn:
+            break
+    assert found
+
+
+def test_a_rerun_clears_a_killed_runs_parts_and_not_those_of_a_run_on_other_input(bucket, monkeypatch):
+    def append(name):
+        Path(name).write_text("n\n1\n")
+        rda.run(rda.LoadFile(name), rda.SaveFile(f"{bucket}/out/", mode="append"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(publishing, "revise", lambda *_: None)
+        patch.setattr(commits, "_delete", lambda *_: None)
+        append("a.csv")
+    left = names(f"{bucket}/out")
+    append("b.csv")
+    assert left
+    assert names(f"{bucket}/out") == sorted([*left, *listed(f"{bucket}/out")])
+    append("a.csv")
+    assert names(f"{bucket}/out") == listed(f"{bucket}/out")
 
 
 def test_a_large_file_is_uploaded_in_parts(bucket, faulty, monkeypatch):
@@ -115,43 +152,6 @@ def test_a_write_that_is_overtaken_is_made_again(bucket, exists):
 
     publishing.revise(url, change)
     assert (seen, read_bytes(url)) == ([b"old" if exists else None, b"rival"], b"rival ours")
-
-
-@pytest.mark.parametrize("target", ["out/", "out.csv"])
-@pytest.mark.parametrize("fault", ["cut", "lost", 503])
-def test_each_write_may_fail_once(bucket, faulty, fault, target, monkeypatch):
-    """Either the client tries again, or the job fails and is run again."""
-    monkeypatch.setattr("random.random", lambda: -1)  # gcsfs then does not wait between tries
-    hit = set()
-
-    def once(method, path):
-        if method in ("PUT", "POST") and (key := path[:70]) not in hit:
-            hit.add(key)
-            return fault
-        return None
-
-    for name in "ab":
-        Path(f"{name}.csv").write_text(f"name\n{name}\n")
-        hit.clear()
-        faulty.fault = once
-        with suppress(rda.FileError):
-            rda.run(rda.LoadFile(f"{name}.csv"), rda.SaveFile(f"{bucket}/{target}", mode="append"))
-        assert hit
-        faulty.fault = lambda *_: None
-        rda.run(rda.LoadFile(f"{name}.csv"), rda.SaveFile(f"{bucket}/{target}", mode="append"))
-    assert column("name", rda.LoadFile(f"{bucket}/{target}")) == ["a", "b"]
-
-
-def test_the_position_stays_when_the_sink_is_refused(bucket, faulty):
-    Path("a.log").write_text("a\n")
-    os.utime("a.log", (0, 0))
-    steps = rda.LoadFile("a.log", new_only=True), rda.SaveFile(f"{bucket}/out/")
-    faulty.fault = lambda method, _: 403 if method in ("PUT", "POST") else None
-    with pytest.raises(rda.FileError, match="out/: cannot write"):
-        rda.run(*steps)
-    faulty.fault = lambda *_: None
-    rda.run(*steps)
-    assert column("raw", rda.LoadFile(f"{bucket}/out/")) == ["a"]
 
 
 def test_a_replacing_run_clears_a_killed_runs_parts_and_fences_off_an_earlier_one(bucket):

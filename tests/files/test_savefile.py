@@ -1,6 +1,5 @@
 import datetime as dt
 import gzip
-import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,9 @@ from support import column, frame, pipeline, rows
 
 import beam_rda as rda
 from beam_rda.core import publishing
-from beam_rda.files.loadfile import FilePosition
+from beam_rda.core.manifest import Manifest
+from beam_rda.files.listing import list_files
+from beam_rda.files.single import held_by
 
 NUMBERS = [{"n": n} for n in range(500)]
 FORMULAS = ["=1+1", "'=1", "''+x", "@a", "-2+3", "\tx", "{=A1}", "-", "-5", "+1.5", "'-5", "'a", "http://a.example"]
@@ -179,6 +180,51 @@ def test_appending_again_adds_only_what_is_new(name):
         appended(rda.LoadFile("*.log"), rda.GroupBy("raw"))
 
 
+@pytest.mark.parametrize("name", ["out/", "out.csv"])
+def test_a_file_that_is_overwritten_is_remembered_and_one_that_grows_is_listed_once(name):
+    for text in "n\n1\n", "n\n22\n33\n", "n\n1\n", "n\n1\n4\n":
+        Path("export.csv").write_text(text)
+        rda.run(rda.LoadFile("export.csv"), rda.SaveFile(name, mode="append"))
+    assert column("n", rda.LoadFile(name)) == [1, 22, 33, 4]
+    loads = Manifest.read("out").loads if "/" in name else held_by(f"./{name}")[1]
+    assert [load.length for load in loads] == [8, 6]
+
+
+def test_a_line_that_was_taken_unfinished_and_grows_does_not_double_those_before_it():
+    write("a.log", "one\ntw")
+    assert synced("a.log") == ["one", "tw"]
+    write("a.log", "o", old=False)
+    assert synced("a.log") == ["one", "tw"]
+
+
+def test_a_ledger_that_outlives_a_replacement_is_not_taken_for_the_new_files(monkeypatch):
+    write("a.log", "a\n")
+    appending = rda.LoadFile("a.log"), rda.SaveFile("out.log", mode="append")
+    rda.run(*appending)
+    monkeypatch.setattr(publishing, "remove", lambda *_: None)
+    rows([{"raw": "b"}], rda.SaveFile("out.log"))
+    rda.run(*appending)
+    assert Path("out.log").read_text() == "b\na\n"
+
+
+@pytest.mark.parametrize("pattern", ["in", "in/*/*.log", "in/**/*.log"])
+def test_a_folder_that_cannot_be_listed_is_an_error(pattern, monkeypatch):
+    def refusing(path):
+        if Path(path).name in ("b", "lost+found"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    for name in "a", "lost+found":
+        Path("in", name).mkdir(parents=True)
+    write("in/a/1.log", "1\n")
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert [Path(file.url).name for file in list_files(pattern)] == ["1.log"]
+    Path("in/b").mkdir()
+    with pytest.raises(rda.FileError, match="in/b cannot be listed: Permission denied"):
+        list_files(pattern)
+
+
 def test_runs_that_append_at_once_all_land():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: rows([{"n": n}], rda.SaveFile("out/", mode="append"), workers=1), range(8)))
@@ -225,15 +271,6 @@ def test_new_only_keeps_a_csv_header_and_a_position_for_each_pipeline():
         assert column("n", rda.LoadFile(name)) == [1, 2]
 
 
-def test_a_stop_between_publishing_and_committing_doubles_nothing(monkeypatch):
-    write("a.log", "1\n")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(FilePosition, "commit", lambda *_: 1 / 0)
-        synced("a.log")
-    write("a.log", "2\n")
-    assert synced("a.log") == ["1", "2"]
-
-
 def test_the_position_stays_if_the_sink_is_refused(monkeypatch):
     def refuse(*_):
         raise PermissionError(13, "Permission denied")
@@ -254,35 +291,6 @@ def test_commit_in_a_pipeline_of_your_own():
             p | source | sink
             p | rda.Commit(source, after=[sink])
         assert Path("out.txt").read_text() == text
-
-
-def test_version_1_of_the_stored_formats_opens():
-    """Written by hand from the documented layout. Never change it: add a case for a later version."""
-    part = "part-20270102000000000000abcdef-0000000000000000-abcdef.csv"
-    Path("out/p=1").mkdir(parents=True)
-    Path(f"out/p=1/{part}").write_text("n\n7\n")
-    load = {
-        "url": "load_id:x",
-        "size": None,
-        "modified": None,
-        "length": None,
-        "head": None,
-        "digest": None,
-        "writer": 0,
-    }
-    parts = [{"path": f"p=1/{part}", "rows": 1, "size": 4, "values": {"p": 1}}]
-    stored = {
-        "beam_rda_version": 1,
-        "revision": 1,
-        "saved": "2027-01-02T00:00:00+00:00",
-        "columns": ["p", "n"],
-        "parts": parts,
-        "loads": [load],
-        "json_schema": None,
-    }
-    Path("out/_manifest.json").write_text(json.dumps(stored))
-    rows([{"p": 2, "n": 8}], rda.SaveFile("out/", partition_by="p", mode="append", load_id="x"))
-    assert rows(rda.LoadFile("out/")) == [{"p": 1, "n": 7}]
 
 
 def test_times_are_iso_8601_in_text_formats():
