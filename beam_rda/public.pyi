@@ -462,8 +462,7 @@ class ChangeTimeFormat(_ChangeTimeFormat):
 class CheckColumns(_CheckColumns):
     r"""Test which columns the input has.
 
-    action: `fail`, `skip-block`. `skip-block` drops the rows, and the sinks that they would have reached publish
-    nothing.
+    action: `fail`, `skip-block`. `skip-block` drops the rows, and the rest of the block has no effect.
     """
     def __init__(
         self,
@@ -1542,7 +1541,7 @@ class Save(_Save):
 
     name: One that starts with `temp-` lasts only for the run.
 
-    append: By default, only what comes from a stream or `new_only` is appended.
+    append: By default, only what comes from a stream or `new_only` is appended, and not to a `temp-` dataset.
 
     schema: A JSON Schema, as for `dm:validate-data`. The dataset stays bound to it: a row that fails it is a row
     error.

@@ -59,7 +59,7 @@ def section(bot: Any, sample: Any) -> str:
     lines = [
         f"## {catalogue.title(bot)}",
         "",
-        f"`{bot.__name__}`. {catalogue.description(bot)}",
+        f"{f'`{bot.__name__}`' if catalogue.usable([bot]) else 'Only in text'}. {catalogue.description(bot)}",
         "",
         *table,
         "```text",

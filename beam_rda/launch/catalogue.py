@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import beam_rda.launch.known  # noqa: F401
 from beam_rda.core import registry
 from beam_rda.core.bot import REQUIRED, Bot
+from beam_rda.launch.control import Control
 
 
 class Described(NamedTuple):
@@ -25,7 +26,8 @@ def usable(things: Iterable[Any]) -> list[Any]:
         for thing in things
         if isinstance(thing, type)
         and issubclass(thing, Bot)
-        and thing.__module__ not in ("beam_rda.core.shapes", "beam_rda.launch.control")
+        and not issubclass(thing, Control)
+        and thing.__module__ != "beam_rda.core.shapes"
     ]
 
 
@@ -43,7 +45,7 @@ def description(bot: Any) -> str:
 
 def family(bot: Any) -> str:
     package, module = bot.__module__.removeprefix("beam_rda.").partition(".")[0], bot.__module__.rpartition(".")[2]
-    if bot.__module__.startswith("beam_rda.") and package not in ("bots", "files"):
+    if bot.__module__.startswith("beam_rda.") and package not in ("bots", "files", "launch"):
         return package
     return "files" if module in ("loadfile", "savefile") else module
 

@@ -45,6 +45,13 @@ def test_recall_query_reads_a_stored_dataset():
         rows(rda.RecallQuery("kep"))
 
 
+def test_recall_query_takes_what_a_condition_saved():
+    text = """@dm:empty --> @dm:addrow n = 1 --> @dm:addrow n = 2 --> @dm:addrow n = 3
+        --> *exec:if-condition n > 1 --> @dm:save name = 'temp-a' --> @exec:end-if
+        --> @c:new-block --> @dm:recall-query name = 'temp-a' & query = 'n < 3'"""
+    assert rows(text) == [{"n": 2}]
+
+
 def test_sleep_waits_once_however_many_batches_there_are(monkeypatch):
     class Clock:
         now = 0.0

@@ -15,8 +15,9 @@ from beam_rda.core.run import Run
 from beam_rda.launch import catalogue
 from beam_rda.testing import CHECKS, Conformance
 
-OURS = [bot for bot in catalogue.usable(registry.every()) if registry.is_built_in(bot)]
-every_bot = pytest.mark.parametrize("bot", OURS, ids=lambda bot: bot.text_name)
+OURS = [bot for bot in registry.every() if registry.is_built_in(bot)]
+SHOWN = [*{bot.example: bot for bot in reversed(OURS)}.values()][::-1]
+"""A step that ends others shares their example."""
 
 TRAITS = {
     "dm:addrow": {"adds_rows": True},
@@ -32,7 +33,7 @@ TRAITS = {
 }
 
 
-@every_bot
+@pytest.mark.parametrize("bot", SHOWN, ids=lambda bot: bot.text_name)
 @pytest.mark.parametrize("check", CHECKS)
 def test_our_bots_conform(bot, check, example_params):
     def afresh(workspace):
@@ -50,7 +51,7 @@ def test_our_bots_conform(bot, check, example_params):
     getattr(conformance, check)()
 
 
-@every_bot
+@pytest.mark.parametrize("bot", catalogue.usable(OURS), ids=lambda bot: bot.text_name)
 def test_a_bot_is_public(bot):
     assert getattr(rda, bot.__name__) is getattr(rda, bot.__name__.capitalize()) is bot
     assert bot.__name__.lower() == bot.text_name.partition(":")[2].replace("-", "")
