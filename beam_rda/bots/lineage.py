@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Mapping
 
 from beam_rda.core.batch import Lineage
-from beam_rda.core.shapes import derived
+from beam_rda.core.shapes import derived, renamed
 from beam_rda.languages.expressions import Origin
 from beam_rda.values.columns import HIDDEN
 
-MELTED = f"{HIDDEN}melted"
-"""Marks a column of which each row has only one of the values that were cut out of its sources."""
+_MELTED, _REPEATED = f"{HIDDEN}melted", f"{HIDDEN}repeated"
+"""Marks for a melted column, and for a text beside it that holds the values of the other rows too."""
 _PIECE, _NEAR = f"{HIDDEN}piece of ", f"{HIDDEN}taken from "
 """Marks that tie a piece of a text to what had been cut out of that text before, which the piece may or may not hold.
 Unlike names, they last when the text itself is dropped."""
 
 
 def _piece_marks(before: Lineage, names: Iterable[str]) -> list[str]:
-    return [mark for name in names for mark in before.get(name, ()) if mark.startswith(_PIECE)]
+    return [mark for name in names for mark in before.get(name, ()) if mark.startswith((_PIECE, _REPEATED))]
 
 
 def _adding(before: Lineage, more: Mapping[str, Iterable[str]]) -> Lineage:
@@ -54,6 +54,20 @@ def followed(before: Lineage, target: str, origin: Origin | None) -> Lineage:
     after = derived(before, {name: [target] for name, sources in before.items() if origin.column in sources})
     after[target] = tuple(name for name in before.get(origin.column, ()) if name != target)
     return derived(after, {target: [origin.column]}) if origin.cuts else after
+
+
+def melted(before: Lineage, target: str, parts: list[str], kept: list[str]) -> Lineage:
+    """Each row of `target` has the value of one of `parts`. Of the other columns, only `kept` are left."""
+    after = renamed(before, [*((name, name) for name in kept), *((name, target) for name in parts)])
+    sources = {each for name in parts for each in before.get(name, ())}
+    holders = sources.union(*(neighbours(before, name) for name in parts)).intersection(kept)
+    ties = [*(each for each in sorted(sources) if each in kept or each.startswith(HIDDEN)), _MELTED]
+    return _adding(after | {target: (*ties,)}, {name: [_REPEATED] for name in holders})
+
+
+def holds_other_rows(lineage: Lineage, holder: str, name: str) -> bool:
+    """Whether the text has values of this column that its own row does not know."""
+    return _MELTED in lineage.get(name, ()) and _REPEATED in lineage.get(holder, ())
 
 
 def folded(before: Lineage, into: Mapping[str, str]) -> Lineage:

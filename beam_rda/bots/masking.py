@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import BeforeValidator, Field
 
-from beam_rda.bots.lineage import MELTED, neighbours
+from beam_rda.bots.lineage import holds_other_rows, neighbours
 from beam_rda.core.parameters import Columns, Regex, lower, split
 from beam_rda.core.run import Run
 from beam_rda.core.shapes import ValueBot
@@ -51,7 +51,7 @@ class Hiding(ValueBot):
             text, whole = text_of(get(frame, holder)), pl.repeat(False, frame.height, eager=True)
             for name in (name for name in plain if holder in sources[name] or holder in pieces[name]):
                 present = (plain[name] != "").fill_null(False)
-                if MELTED in lineage[name]:  # the text holds the other rows' values too
+                if holds_other_rows(lineage, holder, name):
                     whole = text.is_not_null()
                 elif holder in sources[name]:
                     found = pl.select(pl.lit(text).str.contains(pl.lit(plain[name]), literal=True)).to_series()

@@ -7,10 +7,10 @@ import polars as pl
 from pydantic import Field
 
 from beam_rda.bots.extraction import free_name
-from beam_rda.bots.lineage import MELTED
+from beam_rda.bots.lineage import melted
 from beam_rda.core.batch import Lineage, in_order, only
 from beam_rda.core.parameters import Column, Columns, Text
-from beam_rda.core.shapes import KeyedBot, RowBot, ValueBot, WholeBot, derived, renamed
+from beam_rda.core.shapes import KeyedBot, RowBot, ValueBot, WholeBot, derived
 from beam_rda.errors import ColumnError, LimitError, ParameterError
 from beam_rda.files.formats.json_rows import loads
 from beam_rda.values import frames, hidden
@@ -132,12 +132,12 @@ class Melt(RowBot, name="dm:melt"):
         if len(set(names)) < len(names):
             raise ParameterError("id_cols, var_col_name and value_col_name must all differ.", "id_cols")
 
-    def melted(self, frame: pl.DataFrame) -> list[str]:
+    def chosen(self, frame: pl.DataFrame) -> list[str]:
         return self.value_cols or [name for name in visible(frame) if name not in self.id_cols]
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         kept = only(frame, [find(frame.schema, name).values.alias(name) for name in self.id_cols])
-        names = self.melted(frame)
+        names = self.chosen(frame)
         if not names and frame.height:
             raise ColumnError("There is no column to melt: all are in id_cols.")
         columns = [get(frame, name) for name in names] or [pl.Series()]
@@ -151,11 +151,7 @@ class Melt(RowBot, name="dm:melt"):
         )
 
     def lineage(self, before: Lineage, frame: pl.DataFrame) -> Lineage:
-        kept, names = [(name, name) for name in self.id_cols], self.melted(frame)
-        after = renamed(before, [*kept, *((name, self.value_col_name) for name in names)])
-        holders = [name for name in self.id_cols if any(name in before.get(each, ()) for each in names)]
-        marks = [mark for name in names for mark in before.get(name, ()) if mark.startswith(HIDDEN)]
-        return after | {self.value_col_name: (*holders, *marks, MELTED)}
+        return melted(before, self.value_col_name, self.chosen(frame), self.id_cols)
 
 
 class Implode(KeyedBot, name="dm:implode"):

@@ -121,6 +121,7 @@ def test_to_json():
         [GROK, rda.ToJson()],
         [GROK, rda.ToJson(include_columns="raw", keep_original_columns=False)],
         [GROK, rda.Melt("user")],
+        [GROK, rda.Melt("raw", value_col_name="user"), rda.ToJson(), rda.Eval(head="raw[:14]")],
         [GROK, rda.Melt("raw", value_col_name="user")],
         [GROK, rda.Save("temp-a"), rda.RecallQuery("temp-a", "* GET raw as 'line', user")],
         [rda.ManipulateString("raw", "user", "substring", "9:12")],
@@ -136,6 +137,11 @@ def test_masking_follows_copies_pieces_and_joins(steps):
 def test_a_later_piece_is_scrubbed_only_where_it_holds_the_value():
     [row] = rows(LINE, GROK, rda.StringToColumns("raw", "a,b", " "), rda.Mask("user"))
     assert (row["a"], row["b"]) == ("10.0.0.1", "*** went home")
+
+
+def test_a_melted_value_is_masked_in_place_in_what_is_made_of_it():
+    steps = rda.Melt("id"), rda.ToJson("j", "id,value"), rda.Mask("value")
+    assert column("j", [{"id": 1, "a": "ana"}], *steps) == ['{"id":1,"value":"***"}']
 
 
 def test_masking_a_piece_leaves_the_rest():
