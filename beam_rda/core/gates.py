@@ -57,19 +57,37 @@ def only_if(gates: Sequence[Gate], label: str, elements: Any) -> Any:
     return barrier.untyped(elements | label >> beam.Filter(lambda _, *opened: all(opened), *sides(gates)))
 
 
-def through(
-    step: Step, label: str, rows: Rows, gates: Sequence[Gate], if_open: bool = True, skips: bool = True
-) -> Rows:
-    """The rows if the gates are all open, or without `if_open` if they are not. Otherwise a table with nothing."""
+def through(step: Step, label: str, rows: Rows, gates: Sequence[Gate], may_lack_closing: bool, skips: bool) -> Rows:
+    """The rows if the gates are all open, and otherwise a table with nothing."""
 
     def sift(element: Any, *opened: Any) -> Iterator[Any]:
-        passes = all(opened) == if_open
-        if passes and not isinstance(element, bool):
-            yield element.open(step)
-        elif not passes and isinstance(element, bool):
+        is_signal = isinstance(element, bool)
+        if all(opened) and not is_signal:
+            yield element[1].open(step)
+        elif not all(opened) and (is_signal if may_lack_closing else element[0]):
             yield barrier.closing_batch(step).but(skipped=skips)
 
-    both = barrier.hold(step, f"{label}: hold", rows.batches), gates[0].signal
-    return rows.but(
-        barrier.untyped(both | f"{label}: all" >> beam.Flatten()) | label >> beam.FlatMap(sift, *sides(gates))
-    )
+    held = rows.batches | f"{label}: hold" >> beam.Map(lambda batch: (batch.closing, barrier.Parcel.of(step, batch)))
+    if may_lack_closing:
+        held = (barrier.untyped(held), gates[0].signal) | f"{label}: all" >> beam.Flatten()
+    return rows.but(barrier.untyped(held) | label >> beam.FlatMap(sift, *sides(gates)))
+
+
+def either(step: Step, label: str, gates: Sequence[Gate], rows: Rows, otherwise: Rows) -> Rows:
+    """`rows` if the gates are all open. The result has no one identity."""
+    held = [
+        barrier.untyped(
+            each.batches
+            | f"{label}: {wanted}" >> beam.Map(lambda batch, at: (at, barrier.Parcel.of(step, batch)), wanted)
+        )
+        for wanted, each in ((True, rows), (False, otherwise))
+    ]
+
+    def choose(element: Any, *opened: Any) -> Iterator[Any]:
+        if element[0] == all(opened):
+            yield element[1].open(step)
+
+    both = barrier.untyped(held | f"{label}: both" >> beam.Flatten())
+    size = None if rows.size is None or otherwise.size is None else max(rows.size, otherwise.size)
+    facts = Rows(None, size, incremental=rows.incremental or otherwise.incremental)
+    return facts.but(both | label >> beam.FlatMap(choose, *sides(gates)))

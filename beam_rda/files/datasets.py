@@ -1,8 +1,11 @@
 """Datasets: folders of Parquet parts in the workspace, known by name."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
 
+import apache_beam as beam
 import polars as pl
 
 from beam_rda.core import barrier, gates, manifest
@@ -24,12 +27,15 @@ from beam_rda.files.store import NAME, folder_of, stored_names
 from beam_rda.languages import regex
 
 
-class Perhaps(NamedTuple):
-    """Pieces that belong to a dataset only if all these gates are open or, for what a step would replace, if not."""
+@dataclass(eq=False)
+class Perhaps:
+    """Rows that belong to a dataset only if all these gates are open, and what they would replace."""
 
     gates: tuple[Gate, ...]
-    if_open: bool
-    pieces: "Pieces"
+    rows: Rows
+    otherwise: "Pieces"
+    chosen: Rows | None = None
+    """Whichever it is, once a step has asked."""
 
 
 Pieces = list[Rows | list[File] | Bot | Perhaps]
@@ -94,11 +100,6 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
             bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options()
         )
     every = [_rows_of(piece, f"{at}", step, pipeline) for at, piece in enumerate(pieces)]
-    news = [
-        rows.incremental
-        for rows, piece in zip(every, pieces, strict=True)
-        if not isinstance(piece, Perhaps) or piece.if_open
-    ]
     every = [given, *every] if given else every
     if any(rows.windowed or not rows.bounded for rows in every):
         raise FileError("Rows in windows, or from a stream, cannot be recalled or stacked in the run that saves them.")
@@ -117,7 +118,10 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
     if len(every) == 1:
         return every[0].but(batches[0])
     sizes = [rows.size for rows in every]
-    size, incremental = None if None in sizes else sum(filter(None, sizes)), not given and bool(news) and all(news)
+    size, incremental = (
+        None if None in sizes else sum(filter(None, sizes)),
+        not given and all(rows.incremental for rows in every),
+    )
     # Rows of several inputs have no one identity.
     return barrier.settle(step, Rows(batches[0], size, incremental=incremental), more=batches[1:])
 
@@ -128,9 +132,27 @@ def _rows_of(piece: Rows | list[File] | Bot | Perhaps, label: str, step: Step, p
     if not isinstance(piece, Perhaps):
         source = piece.copy() if isinstance(piece, Bot) else _Files(piece)
         return Run.of(pipeline).rows[pipeline | f"Stored {label}" >> source]
-    inner = piece.pieces[0] if len(piece.pieces) == 1 else Stack([piece.pieces])
-    rows = _rows_of(inner, f"{label}.0", step, pipeline)
-    return gates.through(step, f"Perhaps {label}", rows, piece.gates, piece.if_open, skips=False)
+    if set(piece.gates) <= set(Run.of(pipeline).gates):
+        return piece.rows
+    if piece.chosen is None and piece.otherwise:
+        old = piece.otherwise[0] if len(piece.otherwise) == 1 else Stack([piece.otherwise])
+        with _whatever_the_gates(Run.of(pipeline)):
+            otherwise = _rows_of(old, f"{label}.0", step, pipeline)
+        piece.chosen = gates.either(step, f"Either {label}", piece.gates, piece.rows, otherwise)
+    elif piece.chosen is None:  # rows whose gate is shut are a table with nothing
+        unskipped = piece.rows.batches | f"If any {label}" >> beam.Map(lambda batch: batch.but(skipped=False))
+        piece.chosen = piece.rows.but(unskipped)
+    return piece.chosen
+
+
+@contextmanager
+def _whatever_the_gates(run: Run) -> Iterator[None]:
+    """For a part of the graph that later steps will share."""
+    present, run.gates = run.gates, ()
+    try:
+        yield
+    finally:
+        run.gates = present
 
 
 def matching(pattern: str, run: Run) -> list[str]:
@@ -189,12 +211,11 @@ class Save(Sink, RowBot, name="dm:save"):
                 sep=None,
                 json_schema=schema,
             )
-        new: Pieces = [fresh if append else rows]
-        if run.gates:
-            new = [Perhaps(run.gates, True, new)]
-        if not append:
-            before = [Perhaps(run.gates, False, before)] if run.gates and before else []
-        run.datasets[self.name] = [*before, *new]
+        kept, replaced = (before, []) if append else ([], before)
+        new = fresh if append else rows
+        if run.gates and len(replaced) == 1 and isinstance(old := replaced[0], Perhaps) and old.gates == run.gates:
+            replaced = old.otherwise
+        run.datasets[self.name] = [*kept, Perhaps(run.gates, new, replaced) if run.gates else new]
         return rows
 
 

@@ -82,11 +82,11 @@ def _leaves(pieces: Pieces) -> Iterator[Any]:
     for piece in pieces:
         if not isinstance(piece, Perhaps):
             yield piece
-        elif (
-            any(gate.is_open is None for gate in piece.gates)
-            or all(gate.is_open for gate in piece.gates) == piece.if_open
-        ):
-            yield from _leaves(piece.pieces)
+            continue
+        if not any(gate.is_open is False for gate in piece.gates):
+            yield piece.rows
+        if not all(gate.is_open for gate in piece.gates):
+            yield from _leaves(piece.otherwise)
 
 
 def items_of(pipeline: beam.Pipeline, label: str, urls: list[str]) -> Any:
@@ -126,5 +126,5 @@ def ways_to_exist(pieces: Pieces) -> list[tuple[Gate, ...]]:
     for piece in pieces:
         if not isinstance(piece, Perhaps):
             return [()]
-        ways += [piece.gates] if piece.if_open else ways_to_exist(piece.pieces)
+        ways += [piece.gates, *ways_to_exist(piece.otherwise)]
     return ways

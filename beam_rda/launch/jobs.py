@@ -20,6 +20,7 @@ from beam_rda.core.bot import Bot
 from beam_rda.core.gates import Gate, undecided
 from beam_rda.core.positions import Position
 from beam_rda.core.run import Rows, Run
+from beam_rda.core.shapes import RowBot
 from beam_rda.core.sinks import Publisher
 from beam_rda.core.step import Step
 from beam_rda.errors import FileError, LimitError, RdaError
@@ -104,14 +105,14 @@ class Jobs:
                 held.rows = rows
         return rows | self._name("Batches") >> FromRows() if needs_batches and rows not in self.run.rows else rows
 
-    def _through(self, rows: Any, some: Sequence[Gate], skips: bool = True) -> Any:
+    def _through(self, rows: Any, some: Sequence[Gate], skips: bool = True, signalled: bool = False) -> Any:
         if not some:
             return rows
         self.ends.pop(rows, None)
         label, facts = self._name("Gate"), self.run.rows[rows]
         if not facts.bounded or facts.windowed:
             raise RdaError("Rows in windows cannot follow a condition on other rows.")
-        passed = gates.through(Step.of(self.run, label), label, facts, some, skips=skips)
+        passed = gates.through(Step.of(self.run, label), label, facts, some, signalled, skips)
         self.run.rows[passed.batches] = passed
         return passed.batches
 
@@ -153,8 +154,10 @@ class Jobs:
         reads = places.read_by(bot)
         if reads and not self._can_read(at, bot, reads):
             return self._held(self._input(Held(), unsure), every)
+        is_at_hand = isinstance(bot, Empty) or (type(bot) is datasets.Recall and bot.name in self.run.datasets)
+        signalled = bot.is_source and bool(unsure) and not is_at_hand
         if bot.is_source:
-            given = beam.pvalue.PBegin(self.pipeline) if not unsure else self._signal("Start", unsure)
+            given = self._signal("Start", unsure) if signalled else beam.pvalue.PBegin(self.pipeline)
         else:
             waits = self.guards if bot.is_sink and not self.run.in_process else []  # a cluster's workers send at once
             given = self._input(rows, (*every, *waits))
@@ -163,7 +166,7 @@ class Jobs:
         label = at.label + f" #{self.uses[at.label]}" * (self.uses[at.label] > 1)
         bot = self._identified(at, bot.copy(), given)
         bot = bot.with_exception_handling() if self.rejects is not None else bot
-        if bot.is_source and unsure:
+        if signalled:
             vars(bot)["take"] = Rows  # it starts on the signal
         self.run.gates = unsure
         try:
@@ -177,7 +180,10 @@ class Jobs:
         self.sources += [bot] if hasattr(bot, "position") else []
         self.written += places.written_by(bot)
         self.ever_written.update(places.written_by(bot))
-        held = self._held(self._through(output, unsure) if bot.is_source or reads else output, every)
+        brings_rows = bot.is_source or (
+            reads and (not isinstance(bot, RowBot) or getattr(bot, "how_type", "") == "outer")
+        )
+        held = self._held(self._through(output, unsure, True, signalled) if brings_rows else output, every)
         held.source = bot if bot.is_source and not unsure else None
         return held
 
@@ -242,15 +248,14 @@ class Jobs:
             if question.test is not has_rows and isinstance(at.planned.bot, control.Control):
                 raise at.failure(f"This step {_ENDLESS}")
             return Gate(is_open=True, is_per_batch=True)
-        self.ends.pop(given, None)
         step, outer = Step.of(self.run, at.label), undecided(at.scope.gates)
         gate = gates.decided(step, self._name("Test"), facts, question.test, outer, question.otherwise)
         self.gates.append(gate)
-        self.ends[gate.signal] = None
         return gate
 
     def guard(self, at: At, gate: Gate) -> None:
         self.guards.append(gate)
+        self.ends[gate.signal] = None
 
     def unmade(self, at: At, rows: Held | None, error: RdaError | None) -> Held:
         raise error or at.failure("A value that this step needs is not known.")

@@ -1,14 +1,18 @@
 """Beam options for a launch: checked for misspellings, and local by default."""
 
 import argparse
+import inspect
 import logging
 import os
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions, TypeOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms import core
 
 from beam_rda.errors import ParameterError, suggest
 
@@ -19,11 +23,37 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Options(PipelineOptions):
+    """Beam asks for a view several times for each transform, and would build an argument parser every time."""
+
+    _views: ClassVar[WeakKeyDictionary[PipelineOptions, dict[type, Any]]] = WeakKeyDictionary()
+
+    def view_as(self, cls: type) -> Any:
+        views = self._views.setdefault(self, {})
+        return views.get(cls) or views.setdefault(cls, super().view_as(cls))
+
+
+@cache
+def _remember_signatures() -> None:
+    """Beam inspects every method of every DoFn eight times, which is a third of the time of a long, small job."""
+    inspected, known = core.get_function_args_defaults, WeakKeyDictionary[Any, Any]()
+
+    def remembered(function: Any) -> Any:
+        if not (inspect.ismethod(function) and inspect.isfunction(function.__func__)):
+            return inspected(function)
+        if function.__func__ not in known:
+            known[function.__func__] = inspected(function)
+        return tuple(map(list, known[function.__func__]))
+
+    core.get_function_args_defaults = remembered
+
+
 def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     """`DirectRunner` would download Prism, so it, like no runner at all, means threads in this process."""
     if any(flag.startswith("--checkpointing_interval") for flag in flags):
         flags = ["--shutdown_sources_after_idle_ms=0", *flags]  # or else Flink never gets past a graph's start
-    options = PipelineOptions(list(flags))
+    _remember_signatures()
+    options = _Options(list(flags))
     runner = options.view_as(StandardOptions).runner
     if (runner and runner.lower()) not in _LOCAL_RUNNERS:
         options.view_as(StandardOptions).streaming |= "--rda_follow" in flags
