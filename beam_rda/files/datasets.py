@@ -211,7 +211,7 @@ class Save(Sink, RowBot, name="dm:save"):
                 sep=None,
                 json_schema=schema,
             )
-        kept, replaced = (before, []) if append else ([], before)
+        kept, replaced = before if append else [], [] if append else before
         new = fresh if append else rows
         if run.gates and len(replaced) == 1 and isinstance(old := replaced[0], Perhaps) and old.gates == run.gates:
             replaced = old.otherwise

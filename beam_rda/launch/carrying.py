@@ -118,13 +118,3 @@ def frames_of(pieces: Pieces) -> Iterator[pl.DataFrame]:
             yield from (user_columns(batch.frame) for batch in piece.batches())
         elif isinstance(piece, list) and piece:
             yield from reading.whole_frames(piece, Options())[1]
-
-
-def ways_to_exist(pieces: Pieces) -> list[tuple[Gate, ...]]:
-    """A dataset exists if all the gates of any one of these are open."""
-    ways: list[tuple[Gate, ...]] = []
-    for piece in pieces:
-        if not isinstance(piece, Perhaps):
-            return [()]
-        ways += [piece.gates, *ways_to_exist(piece.otherwise)]
-    return ways

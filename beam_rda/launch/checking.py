@@ -1,7 +1,7 @@
 """Finding a pipeline's problems before it runs. Columns are followed by trying each step on a table with no rows."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -83,6 +83,16 @@ class Check(Trial):
         if not found or self.shields & {*at.scope.gates} or any(found[2].startswith(f"{name}.") for name in columns):
             return Unknown()
         return self._note(at, str(error), found[2])
+
+    def turns(self, at: At, every: Iterable[Any]) -> Iterator[Any]:
+        """After two turns, columns would cost time and tell little."""
+        follows = self.follows_columns
+        try:
+            for number, each in enumerate(super().turns(at, every)):
+                self.follows_columns = follows and number < 2
+                yield each
+        finally:
+            self.follows_columns = follows
 
     def unmade(self, at: At, rows: Held | None, error: RdaError | None) -> Held:
         self.others += [str(error)] if error else []

@@ -14,11 +14,12 @@ from beam_rda.core.gates import Gate, Test
 from beam_rda.errors import LimitError, MissingColumnError, RdaError
 from beam_rda.languages.filled import unknown
 from beam_rda.languages.pipeline_text import ROW
-from beam_rda.launch import control
+from beam_rda.launch import control, places
 from beam_rda.launch.control import MAX_TURNS
 from beam_rda.launch.plan import MAX_NESTING, Node, Plan
 from beam_rda.launch.shelf import Kept
 from beam_rda.launch.steps import Pending, Planned, Reading
+from beam_rda.launch.turns import check_path
 from beam_rda.values.columns import get
 from beam_rda.values.text import text_of
 
@@ -48,6 +49,8 @@ class Scope:
     block: list[Gate] = field(default_factory=list)
     """The steps that skip add to these two, for all the steps that follow."""
     values: Mapping[str, str] = field(default_factory=dict)
+    from_rows: frozenset[str] = frozenset()
+    """Those of the values that a data loop gives."""
     row: pl.DataFrame | None = None
     turn: tuple[Any, ...] = ()
     """Tells this turn of the enclosing loops from the others."""
@@ -149,7 +152,8 @@ class Flow:
             return
         for values in itertools.takewhile(lambda _: not scope.is_shut, self.machine.turns(at, every)):
             turn = (*scope.turn, *values.values())
-            yield replace(scope, block=[], values={**scope.values, **values}, turn=turn), True
+            from_rows = frozenset(values.values() if isinstance(bot, control.DataLoop) else ()) | scope.from_rows
+            yield replace(scope, block=[], values={**scope.values, **values}, from_rows=from_rows, turn=turn), True
 
     def _reached(self, planned: Planned, scope: Scope) -> tuple[At, Bot]:
         """The step with the values that it has here. It stays pending if one is not known."""
@@ -172,7 +176,14 @@ class Flow:
         at = At(reading.planned._replace(label=planned.label), scope)
         if reading.problems:
             self.machine.unmade(at, None, text.failure(reading.problems))
-        return at, at.planned.bot
+        bot = at.planned.bot
+        paths = [place.name for place in places.written_by(bot) if place.kind == places.FILE]
+        try:
+            for path in [bot.name] if isinstance(bot, control.RunPipeline) else paths:
+                check_path(path, scope.from_rows | {*cells.values()})
+        except RdaError as error:
+            self.machine.unmade(at, None, at.failure(error))
+        return at, bot
 
     def _steps(self, nodes: list[Node], scope: Scope, rows: Held | None) -> Held | None:
         for planned, body in nodes:
@@ -256,9 +267,16 @@ class Flow:
             plan.check()
         except RdaError as error:
             self.machine.unmade(at, rows, error)
-        numbers, callers = f"{at.label.partition(' ')[0]}.", (*scope.callers, caller.place)
-        inner = Scope(
-            plan, rows, scope.gates, [], [], scope.values, scope.row, scope.turn, numbers, callers, (), scope.depth
+        inner = replace(
+            scope,
+            plan=plan,
+            input=rows,
+            branches=scope.gates,
+            pipeline=[],
+            block=[],
+            numbers=f"{at.label.partition(' ')[0]}.",
+            callers=(*scope.callers, caller.place),
+            functions=(),
         )
         result, inner = self._pipeline(inner, rows)
         if not (inner.pipeline or inner.block) or inner.is_shut:
@@ -272,8 +290,8 @@ class Passed(Bot):
 
 def _cell(row: pl.DataFrame, name: str) -> str:
     """A frame without rows stands for a row that is not known, and one without columns too for any columns."""
-    values = get(row, name.removeprefix(ROW)) if row.width else []
-    return text_of(values)[0] or "" if len(values) else unknown(name)  # type: ignore[arg-type]
+    values = text_of(get(row, name.removeprefix(ROW))) if row.width else pl.Series()
+    return values[0] or "" if len(values) else unknown(name)
 
 
 def distinct(every: Iterable[pl.DataFrame], names: list[str]) -> list[dict[str, str]]:

@@ -1,7 +1,6 @@
 """Steps as Beam graphs: in one job for as long as their meaning allows, and then in the next."""
 
 import datetime as dt
-import hashlib
 import itertools
 import re
 import time
@@ -23,15 +22,16 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot
 from beam_rda.core.sinks import Publisher
 from beam_rda.core.step import Step
-from beam_rda.errors import FileError, LimitError, RdaError
-from beam_rda.files import datasets, identity
+from beam_rda.errors import LimitError, RdaError
+from beam_rda.files import datasets
 from beam_rda.files.savefile import SaveFile, Sink
-from beam_rda.launch import carrying, control, ending, places
+from beam_rda.launch import carrying, control, ending, missing, places
 from beam_rda.launch.control import MAX_TURNS
 from beam_rda.launch.flow import At, Held, Passed, Question, Scope, distinct, has_rows
 from beam_rda.launch.places import Place
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.shelf import Shelf
+from beam_rda.launch.turns import LoadIds
 
 Next = Callable[[At, str, list[Position], Callable[[], None]], beam.Pipeline]
 _STEPS_PER_JOB = {True: 100, False: 1000}
@@ -61,8 +61,8 @@ class Jobs:
         """All the rows that a step may still ask for."""
         self.sources: list[Bot] = []
         self.memories: list[tuple[list[str], Any]] = []
-        self.uses: Counter[Any] = Counter()
-        self.ever_written: set[Place] = set()
+        self.uses: Counter[str] = Counter()
+        self.load_ids = LoadIds()
         self.shelf: Shelf | None = None
         self.appends_rejects = any(map(places.has_position, plan.bots()))
         self._begin(pipeline)
@@ -152,8 +152,11 @@ class Jobs:
         if bot.is_source and any(gate.is_per_batch for gate in every):
             raise at.failure(f"A source inside a condition {_ENDLESS}")
         reads = places.read_by(bot)
-        if reads and not self._can_read(at, bot, reads):
-            return self._held(self._input(Held(), unsure), every)
+        if reads and (lack := missing.lacks(bot, self.run, unsure)):
+            failing = self._name("Fail") >> missing.failing(Step.of(self.run, at.label), *lack)
+            self.ends[self._signal("Missing", unsure) | failing] = None
+            if not lack[1]:
+                return self._held(self._input(Held(), unsure), every)
         is_at_hand = isinstance(bot, Empty) or (type(bot) is datasets.Recall and bot.name in self.run.datasets)
         signalled = bot.is_source and bool(unsure) and not is_at_hand
         if bot.is_source:
@@ -164,10 +167,12 @@ class Jobs:
             self.ends.pop(given, None)
         self.uses[at.label] += 1
         label = at.label + f" #{self.uses[at.label]}" * (self.uses[at.label] > 1)
-        bot = self._identified(at, bot.copy(), given)
+        bot, writes = bot.copy(), places.written_by(bot)
+        if isinstance(bot, Sink) and writes and given in self.run.rows:
+            self.load_ids.give(bot, writes[0], self.run.rows[given], at.label, at.scope.turn, writes[0] in self.written)
         bot = bot.with_exception_handling() if self.rejects is not None else bot
         if signalled:
-            vars(bot)["take"] = Rows  # it starts on the signal
+            bot.take = Rows  # type: ignore[method-assign, assignment]  # it starts on the signal
         self.run.gates = unsure
         try:
             output = given | label >> bot
@@ -178,8 +183,7 @@ class Jobs:
             self.bad += [bad] if self.rejects is not None else []
         self.bots.append(bot)
         self.sources += [bot] if hasattr(bot, "position") else []
-        self.written += places.written_by(bot)
-        self.ever_written.update(places.written_by(bot))
+        self.written += writes
         brings_rows = bot.is_source or (
             reads and (not isinstance(bot, RowBot) or getattr(bot, "how_type", "") == "outer")
         )
@@ -191,55 +195,6 @@ class Jobs:
         """One element if these gates are open, and otherwise none."""
         label = self._name(what)
         return gates.only_if(some, f"{label}: if", self.pipeline | label >> beam.Impulse())
-
-    def _can_read(self, at: At, bot: Bot, reads: list[Place]) -> bool:
-        """What is missing is an error only if the step is not skipped. So the job may have to find out."""
-        unsure = undecided(at.scope.gates)
-        try:
-            if unsure:
-                bot.copy().look(self.run)
-        except RdaError as error:
-            self._fail(at, error, [])
-            return False
-        if not (getattr(bot, "return_empty", False) or getattr(bot, "return_empty_dict", False)):
-            for kind, name in (place for place in reads if place.kind in (places.DATASET, places.DATASETS)):
-                names = datasets.matching(name, self.run) if kind == places.DATASETS else [name]
-                ways = [carrying.ways_to_exist(self.run.datasets.get(each, [[]])) for each in names]
-                if (every := [way for some in ways for way in some]) and not any({*way} <= {*unsure} for way in every):
-                    self._fail(
-                        at, FileError(f"There is no dataset {name!r}: the step that saves it was skipped."), every
-                    )
-        return True
-
-    def _fail(self, at: At, error: RdaError, unless: list[tuple[Gate, ...]]) -> None:
-        """Fail the job if the step is not skipped, unless all the gates of one of these are open."""
-        step, kind, message = Step.of(self.run, at.label), type(error), str(error)
-        asked = list(dict.fromkeys(gate for way in unless for gate in way))
-        ways = [[*map(asked.index, way)] for way in unless]
-
-        def fail(_: object, *opened: Any) -> None:
-            with step.blamed():
-                if not any(all(opened[at] for at in way) for way in ways):
-                    raise kind(message)
-
-        start = self._signal("Missing", undecided(at.scope.gates))
-        self.ends[start | self._name("Fail") >> beam.Map(fail, *gates.sides(asked))] = None
-
-    def _identified(self, at: At, bot: Bot, given: Any) -> Bot:
-        """A sink knows a rerun by its input, which the turns of a loop share. So each turn gets a `load_id`."""
-        rows, written = self.run.rows.get(given), places.written_by(bot)
-        if not isinstance(bot, Sink) or not written or rows is None or not rows.bounded:
-            return bot
-        [place], turn = written, at.scope.turn
-        is_again = place in self.ever_written and (bool(turn) or place not in self.written)
-        is_its_own = any(place.name[start:end] in turn for start, end in getattr(place.name, "spans", ()))
-        if not (is_again or (turn and not is_its_own)):
-            return bot
-        taken = bot.load_id or [*((identity.glance(file), file.start, file.end) for file in rows.files), *rows.ranges]
-        if taken:
-            self.uses[at.label, turn] += 1
-            bot.load_id = hashlib.sha256(repr((taken, turn, self.uses[at.label, turn], at.label)).encode()).hexdigest()
-        return bot
 
     def ask(self, at: At, question: Question, rows: Held | None) -> Gate:
         given = self._collection(rows, True)
@@ -297,7 +252,12 @@ class Jobs:
 
     def ticks(self, at: At, loop: control.TimedLoop, is_last: bool) -> Iterator[None]:
         """Each turn is like a run of its own, with the same labels and a new "now"."""
-        known, uses, written, readers = len(self.sources), self.uses.copy(), set(self.ever_written), [*self.run.sources]
+        known, uses, written, readers = (
+            len(self.sources),
+            self.uses.copy(),
+            set(self.load_ids.written),
+            [*self.run.sources],
+        )
         for number in itertools.count(1):
             due = time.monotonic() + loop.interval.total_seconds()
             yield
@@ -310,7 +270,7 @@ class Jobs:
                 return
             if is_last:
                 self._forget_sources(readers)
-            self.uses, self.ever_written = uses.copy(), set(written)
+            self.uses, self.load_ids = uses.copy(), LoadIds(written)
             time.sleep(max(0, due - time.monotonic()))
             self.run.now, self.run.earlier_steps = dt.datetime.now(dt.UTC), self.run.earlier_steps % (1 << 20)
 

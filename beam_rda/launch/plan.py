@@ -143,9 +143,9 @@ class Plan:
         self._never_closed(opened)
         self.blocks = self.blocks if self.blocks[0].body or len(self.blocks) == 1 else self.blocks[1:]
         for planned in self.steps:
-            name = settings_of(planned.bot).get("name") if kind_of(planned.bot) is control.CallFunction else None
-            if isinstance(name, str) and name not in self.functions and not is_unknown([name, *self.functions]):
-                self._note(planned, f"There is no function {name!r}.{suggest(name, self.functions)}")
+            called = settings_of(planned.bot).get("name") if kind_of(planned.bot) is control.CallFunction else None
+            if isinstance(called, str) and called not in self.functions and not is_unknown([called, *self.functions]):
+                self._note(planned, f"There is no function {called!r}.{suggest(called, self.functions)}")
 
     def _close(self, planned: Planned, opened: list[Node]) -> None:
         closers = [kind_of(node.planned.bot).closer for node in opened if node.planned]

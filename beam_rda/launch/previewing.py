@@ -66,7 +66,7 @@ class Preview(Trial):
 
     def _step(self, at: At, bot: Bot, rows: Held | None) -> Batch:
         if "dict" in bot.declared and (table := self._in_memory(bot)):
-            vars(bot)["dict"] = user_columns(self.batch(table).frame)
+            bot.__dict__["dict"] = user_columns(self.batch(table).frame)
         return self.tried(at, bot, self.looked(at, bot), rows)
 
     def _source(self, at: At, bot: Bot) -> Batch:
@@ -103,7 +103,7 @@ class Preview(Trial):
     def combinations(self, at: At, loop: control.DataLoop) -> Sequence[Mapping[str, str]]:
         try:
             table = self._in_memory(loop)
-            pieces = [Kept.of(self.batch(table))] if table else loop.pieces(self.run)
+            pieces: datasets.Pieces = [Kept.of(self.batch(table))] if table else loop.pieces(self.run)
             every = distinct(carrying.frames_of(pieces), loop.columns)
         except RdaError as error:
             raise at.failure(error) from None

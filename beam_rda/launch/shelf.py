@@ -85,8 +85,8 @@ class Kept(Bot):
 
     def build(self, rows: Rows) -> Rows:
         parcels, facts, step = (
-            [span.parcel for span, *_ in vars(self).pop("pieces")],
-            vars(self).pop("facts"),
+            [span.parcel for span, *_ in self.__dict__.pop("pieces")],
+            self.__dict__.pop("facts"),
             self.step,
         )
         if len(parcels) <= 4:

@@ -38,7 +38,7 @@ class Pending(Bot):
         super().__init__()
         self.kind, self.text, self.written, self.given = kind, text, step, given
         flags = ("is_source", "is_sink", "masks", "may_start")
-        vars(self).update({name: getattr(kind, name) for name in flags}, text_name=kind.text_name or step.name)
+        self.__dict__.update({name: getattr(kind, name) for name in flags}, text_name=kind.text_name or step.name)
 
     def expand(self, given: Any) -> Any:
         raise ParameterError(f"{self.text_name} has a value from a loop. Use rda.Steps.")

@@ -14,6 +14,7 @@ from typing import Any
 from beam_rda.core import manifest, publishing
 from beam_rda.core.storage import absolute
 from beam_rda.errors import PipelineError
+from beam_rda.launch.control import Closer
 from beam_rda.launch.running import Launch, Result
 from beam_rda.streams import system
 from beam_rda.streams.reading import ReadStream
@@ -71,7 +72,9 @@ class Telemetry:
             "status": {None: "done", "KeyboardInterrupt": "stopped"}.get(self.error, "failed"),
             "seconds": seconds,
             "rows_read": sum(counts.get("added", 0) for _, bot, counts in steps if bot.is_source),
-            "rows_out": steps[-1][2].get("out", 0) if steps else 0,
+            "rows_out": next(
+                (counts.get("out", 0) for _, bot, counts in steps[::-1] if not isinstance(bot, Closer)), 0
+            ),
             "rows_rejected": sum(counts.get("rejected", 0) for *_, counts in steps),
             "runner": self.runner,
             "host": host,

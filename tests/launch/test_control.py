@@ -9,8 +9,9 @@ from apache_beam.testing.util import assert_that, equal_to
 from support import column, pipeline, rows
 
 import beam_rda as rda
+from beam_rda.core import registry
 from beam_rda.core.run import Run
-from beam_rda.launch import flow, jobs
+from beam_rda.launch import control, flow, jobs
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from beam_rda.values.frames import stack
@@ -170,6 +171,14 @@ def test_loop_values_stay_values():
     assert found == [{"v": value, "w": value, "plain": "{{row.v}}"} for value in values * 2]
 
 
+@pytest.mark.parametrize("value", ["a/b", ".", "~no-such-user"])
+def test_a_value_from_the_rows_cannot_lead_a_path_to_another_folder(value):
+    Path("in.jsonl").write_text(json.dumps({"v": value}))
+    sink = "@files:savefile filename = '$v/out.csv'"
+    with pytest.raises(rda.PipelineError, match="another folder"):
+        ran("@c:data-loop dataset = 'in.jsonl' & columns = v", "@dm:addrow a = 1", sink)
+
+
 def test_a_for_loop_takes_chunks_in_order(monkeypatch):
     Path("in.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(25)))
     Path("tmp").mkdir()
@@ -275,6 +284,15 @@ def test_mistakes_and_limits_name_their_line(text, message, monkeypatch):
     Path("main.rda").write_text(f"{LOAD}\n--> {text}")
     with pytest.raises(rda.PipelineError, match=rf"main.rda:2:\d+: .*{message}"):
         rda.run("main.rda")
+
+
+@pytest.mark.parametrize(
+    "bot", [bot for bot in registry.every() if issubclass(bot, control.Control)], ids=lambda bot: bot.text_name
+)
+def test_each_example_gives_rows_in_one_job(bot, example_params):
+    example_params(bot)
+    found, count = ran("@files:loadfile filename = 'events.jsonl'", bot.example)
+    assert (bool(found), count, bot.text_name in bot.example) == (True, 1, True)
 
 
 def test_one_job_takes_conditions_and_refuses_what_needs_another():

@@ -73,6 +73,17 @@ def test_every_bot(runner, share, example_params, nothing_shared, monkeypatch):
     assert outcome("there", runner) == outcome("here", ["--runner=FnApiRunner"])
 
 
+def test_conditions_and_a_loop_that_needs_a_second_job(runner, nothing_shared):
+    Path("in.csv").write_text("k,n\na,1\nb,2\na,3\n")
+    text = """@files:loadfile filename = in.csv & new_only = yes --> @dm:save name = temp-all
+        --> *exec:if-condition n > 9 --> @dm:addrow k = c --> @dm:save name = temp-all --> @exec:end-if
+        --> @c:data-loop dataset = temp-all & columns = k --> @dm:recall name = temp-all --> *dm:filter k = '$k' GET n
+        --> @dm:skip-block-if-shape row_count = 1 --> @files:savefile filename = '$k.csv'"""
+    rda.run(text, options=runner)
+    assert (Path("a.csv").read_text(), Path("b.csv").exists()) == ("n\n1\n3\n", False)
+    assert (len([*Path(".rda/positions").iterdir()]), [*Path(".rda/between-jobs").iterdir()]) == (1, [])
+
+
 def test_a_row_error_comes_back_as_itself_and_rejects_are_saved(runner, nothing_shared):
     Path("in.csv").write_text("n\n1\nx\n")
     steps = rda.LoadFile("in.csv"), rda.ToType(["n"], "int"), rda.SaveFile("out/")
