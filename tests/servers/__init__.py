@@ -10,11 +10,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import logins, recipes
+from . import hadoop, logins, recipes
 from .recipes import Site
 
 STATE = Path(__file__).resolve().parents[2] / ".servers"
-RECIPES = {recipe.__name__: recipe for recipe in (logins.ldap, logins.kerberos, *recipes.ALL)}
+RECIPES = {recipe.__name__: recipe for recipe in (logins.ldap, logins.kerberos, *hadoop.ALL, *recipes.ALL)}
 
 
 def running(name, state=STATE):
@@ -26,10 +26,15 @@ def running(name, state=STATE):
     return None
 
 
+def with_needs(names):
+    """Each after the servers that it needs."""
+    return list(dict.fromkeys(each for name in names for each in (*hadoop.NEEDS.get(name, ()), name)))
+
+
 def start(names, state=STATE, afresh=True):
     """Unless `afresh`, a server that was stopped comes back with its data and its ports."""
     waiting = {}
-    for name in (name for name in names if not running(name, state)):
+    for name in (name for name in with_needs(names) if not running(name, state)):
         folder, ports = state / name, {}
         if afresh:
             shutil.rmtree(folder, ignore_errors=True)

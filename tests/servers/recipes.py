@@ -12,9 +12,9 @@ from pathlib import Path
 from .registries import IS_ROOT, conda, go, maven, npm
 
 USER, PASSWORD = "tester", "not-a-real-secret"
-_LOGGER = "org.slf4j:slf4j-simple:2.0.16"
+LOGGER = "org.slf4j:slf4j-simple:2.0.16"
 _SBIN = f"{os.environ['PATH']}:/usr/sbin"
-_JAVA = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
+JAVA = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
 
 
 @dataclass
@@ -33,6 +33,11 @@ class Site:
                     self.ports[name] = port
         return self.ports[name]
 
+    def beside(self, name):
+        """Another server, which was started before this one."""
+        folder = self.folder.with_name(name)
+        return Site(folder, json.loads((folder / "facts.json").read_text())["ports"])
+
     def file(self, name, text):
         (self.folder / name).write_text(text)
         return self.folder / name
@@ -48,12 +53,12 @@ class Site:
 
 def flink(site):
     """Beam's job server, from the runner's own jar. Each job gets an embedded cluster."""
-    classes = maven("org.apache.beam:beam-runners-flink-1.20:2.77.0", _LOGGER)
+    classes = maven("org.apache.beam:beam-runners-flink-1.20:2.77.0", LOGGER)
     hosts = ("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host", "taskmanager.host")
     site.file("flink-conf.yaml", "".join(f"{name}: 127.0.0.1\n" for name in hosts))
     site.environment["FLINK_CONF_DIR"] = str(site.folder)
     return [
-        *_JAVA,
+        *JAVA,
         "-Xmx4g",
         *(
             f"--add-opens=java.base/java.{name}=ALL-UNNAMED"
@@ -110,7 +115,7 @@ def nats_tls(site):
 
 def kafka(site):
     """One KRaft node, with a plain listener and one that wants TLS and a password."""
-    java = [*_JAVA, "-Xmx1g", "-cp", maven("org.apache.kafka:kafka_2.13:4.1.0", _LOGGER)]
+    java = [*JAVA, "-Xmx1g", "-cp", maven("org.apache.kafka:kafka_2.13:4.1.0", LOGGER)]
     java.insert(1, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
     listeners = {"PLAINTEXT": "main", "SASL_SSL": "tls", "CONTROLLER": "controller"}
     login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
