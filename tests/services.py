@@ -153,3 +153,19 @@ def ldap():
     """A profile's `login` for a directory that knows USER by PASSWORD. `address("ldap")` offers StartTLS."""
     certificate = f"{needed('ldap')['folder']}/cert.pem"
     return {"ldap_url": f"ldaps://{address('ldap', 'tls')}", "ldap_user": LDAP_USER, "ldap_ca_file": certificate}
+
+
+@pytest.fixture
+def impala_profile(monkeypatch):
+    """Spark stands in for Impala: LDAP and TLS, with an HDFS that takes names on trust."""
+    monkeypatch.setenv("IMPALA_PASSWORD", PASSWORD)
+    return {
+        "kind": "impala",
+        "host": "127.0.0.1",
+        "port": needed("hiveserver")["ports"]["ldap"],
+        "ca_file": f"{needed('kerberos')['folder']}/cert.pem",
+        "user": USER,
+        "password_env": "IMPALA_PASSWORD",
+        "webhdfs": f"http://{address('hdfs', 'web')}",
+        "staging": "/staging",
+    }

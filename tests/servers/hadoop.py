@@ -6,10 +6,11 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from .logins import LDAP_USER, REALM
-from .recipes import JAVA, LOGGER, PASSWORD, USER
+from .recipes import JAVA, PASSWORD, USER
 from .registries import maven, pypi
 
 NEEDS = {"hdfs_kerberos": ("kerberos",), "hiveserver": ("ldap", "kerberos", "hdfs", "hdfs_kerberos")}
+_LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 _OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.concurrent.atomic"
 
 
@@ -46,7 +47,7 @@ def _keystore(site):
 
 def _hdfs(site, settings, *options):
     parts = (f"org.apache.hadoop:hadoop-client-{name}:3.4.2" for name in ("minicluster", "api", "runtime"))
-    classes = maven(*parts, "org.mockito:mockito-core:4.11.0", LOGGER.replace("2.0.16", "1.7.36"))
+    classes = maven(*parts, "org.mockito:mockito-core:4.11.0", "javax.xml.bind:jaxb-api:2.3.1", _LOGGER)
     program = [Path(__file__).with_name("Hdfs.java"), USER, site.port("rpc"), site.port("web"), site.port()]
     settings |= {"dfs.namenode.acls.enabled": True, "dfs.heartbeat.interval": 30, "fs.trash.interval": 1440}
     return _java(site, "512m", classes, settings, ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", *options, *program])
@@ -81,10 +82,11 @@ def hdfs_kerberos(site):
 
 
 def hiveserver(site):
-    """The ports `ldap` and `kerberos` speak HiveServer2 over TLS. It acts as the user `impala`, and can read Iceberg."""
-    iceberg = maven("org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0")
+    """The ports `ldap` and `kerberos` speak HiveServer2 over TLS, and `metastore` is Hive's. Its user is `impala`."""
+    iceberg = maven("org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0", "org.xerial:sqlite-jdbc:3.50.3.0")
     classes = f"{pypi('pyspark==3.5.10')}/pyspark/jars/*:{iceberg}"
     realm, plain, secure = site.beside("kerberos").folder, site.beside("hdfs"), site.beside("hdfs_kerberos")
+    warehouse = f"hdfs://127.0.0.1:{plain.port('rpc')}/warehouse"
     site.file("log4j2.properties", "rootLogger=warn, out\nappender.out.type=Console\nappender.out.name=out\n")
     settings = {
         "fs.defaultFS": f"hdfs://127.0.0.1:{plain.port('rpc')}",
@@ -94,6 +96,7 @@ def hiveserver(site):
         "dfs.namenode.kerberos.principal": f"hdfs/127.0.0.1@{REALM}",
         "hadoop.security.authentication": "kerberos",
         "ipc.client.fallback-to-simple-auth-allowed": True,
+        "yarn.resourcemanager.principal": f"impala/127.0.0.1@{REALM}",
         "hive.server2.thrift.bind.host": "127.0.0.1",
         "hive.server2.enable.doAs": False,
         "hive.server2.logging.operation.enabled": False,
@@ -105,6 +108,12 @@ def hiveserver(site):
         "hive.server2.authentication.kerberos.principal": f"impala/127.0.0.1@{REALM}",
         "hive.server2.authentication.kerberos.keytab": realm / "services.keytab",
         "hive.exec.dynamic.partition.mode": "nonstrict",
+        "hive.metastore.uris": f"thrift://127.0.0.1:{site.port('metastore')}",
+        "hive.metastore.warehouse.dir": warehouse,
+        "hive.metastore.execute.setugi": False,
+        "hive.metastore.schema.verification": False,
+        "hive.metastore.server.min.threads": 4,
+        "datanucleus.schema.autoCreateAll": True,
         "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
     }
     spark = {
@@ -112,7 +121,7 @@ def hiveserver(site):
         "ui.enabled": False,
         "driver.host": "127.0.0.1",
         "driver.bindAddress": "127.0.0.1",
-        "sql.warehouse.dir": f"{settings['fs.defaultFS']}/warehouse",
+        "sql.warehouse.dir": warehouse,
         "sql.shuffle.partitions": 1,
         "sql.adaptive.enabled": False,
         "sql.codegen.wholeStage": False,
@@ -128,7 +137,7 @@ def hiveserver(site):
         f"-Djava.security.krb5.conf={realm}/krb5.conf",
         *(f"-Dspark.{key}={each}" for key, each in spark.items()),
     ]
-    ports = [site.port("ldap"), site.port("kerberos"), site.port(), plain.port(), secure.port()]
+    ports = [site.port("ldap"), site.port("kerberos"), site.port("metastore"), site.port(), plain.port(), secure.port()]
     return _java(site, "2g", classes, settings, [*options, Path(__file__).with_name("HiveServer.java"), *ports])
 
 

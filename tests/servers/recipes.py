@@ -12,7 +12,7 @@ from pathlib import Path
 from .registries import IS_ROOT, conda, go, maven, npm
 
 USER, PASSWORD = "tester", "not-a-real-secret"
-LOGGER = "org.slf4j:slf4j-simple:2.0.16"
+_LOGGER = "org.slf4j:slf4j-simple:2.0.16"
 _SBIN = f"{os.environ['PATH']}:/usr/sbin"
 JAVA = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
 
@@ -53,7 +53,7 @@ class Site:
 
 def flink(site):
     """Beam's job server, from the runner's own jar. Each job gets an embedded cluster."""
-    classes = maven("org.apache.beam:beam-runners-flink-1.20:2.77.0", LOGGER)
+    classes = maven("org.apache.beam:beam-runners-flink-1.20:2.77.0", _LOGGER)
     hosts = ("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host", "taskmanager.host")
     site.file("flink-conf.yaml", "".join(f"{name}: 127.0.0.1\n" for name in hosts))
     site.environment["FLINK_CONF_DIR"] = str(site.folder)
@@ -115,7 +115,7 @@ def nats_tls(site):
 
 def kafka(site):
     """One KRaft node, with a plain listener and one that wants TLS and a password."""
-    java = [*JAVA, "-Xmx1g", "-cp", maven("org.apache.kafka:kafka_2.13:4.1.0", LOGGER)]
+    java = [*JAVA, "-Xmx1g", "-cp", maven("org.apache.kafka:kafka_2.13:4.1.0", _LOGGER)]
     java.insert(1, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
     listeners = {"PLAINTEXT": "main", "SASL_SSL": "tls", "CONTROLLER": "controller"}
     login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
