@@ -23,9 +23,9 @@ def spark(impala_profile):
 
 
 def attach(spark, settings):
-    """As the catalog `default`, which is its name in the profile too."""
+    """As the catalog `default`, which is its name in the profile too. Its paths may name no file system."""
     spark.run("SET spark.sql.catalog.default=org.apache.iceberg.spark.SparkCatalog")
-    for name, value in (settings | {"cache-enabled": "false"}).items():
+    for name, value in (settings | {"cache-enabled": "false", "hadoop.fs.defaultFS": "file:///"}).items():
         spark.run(f"SET `spark.sql.catalog.default.{name}`={value}")
 
 
