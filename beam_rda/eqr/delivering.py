@@ -12,9 +12,15 @@ from beam_rda.core import barrier, ordering
 from beam_rda.core.batch import Batch, merged
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.sinks import Publisher
+from beam_rda.core.step import Step
 from beam_rda.eqr.plugins import Destination
 from beam_rda.eqr.routing import Routing
 from beam_rda.errors import RdaError
+from beam_rda.values import frames
+
+_MOST_GATHERED = 256 << 20
+Sent = tuple[int, Batch]
+"""A rule's number, and records that it sends."""
 
 
 class Deliver(Publisher, Routing):
@@ -24,34 +30,54 @@ class Deliver(Publisher, Routing):
 
     def build(self, rows: Rows) -> Rows:
         ruleset, self.ruleset, run = self.ruleset, None, Run.of(rows.batches.pipeline)
-        self.checkpointed, routed, ends = ruleset.checkpointed, self.routed(rows, ruleset.program), []
-        run.labels += [self.step_of(name).label for name in routed]
-        for name, destination in ruleset.destinations.items():
+        sent, ends = self.routed(rows, ruleset.program), []
+        run.labels += [self.step_of(name).label for name in ruleset.program.rules]
+        for destination in ruleset.destinations.values():
             destination.look(run)
-            send, sent = partial(self._send, name, destination), routed[name]
-            if not rows.bounded and destination.flush_seconds:
-                panes = barrier.group(
-                    f"{name}: gather", sent.batches | f"{name}: key" >> beam.Map(lambda batch: (0, batch))
-                )
-                ends.append(self.each(f"{name}: send", panes, lambda pair, send=send: send(pair[1])))
-            elif rows.bounded and (destination.in_order or (rows.size or 0) < self.step.batch_bytes * 4):
-                spans = barrier.group(
-                    f"{name}: gather", sent.batches | f"{name}: hold" >> beam.Map(partial(ordering.spanned, self.step))
-                )
-                in_order = partial(ordering.through_disk, self.step, partial(_send_table, send))
-                ends.append(self.each(f"{name}: send", spans, in_order))
-            else:
-                limit = min(destination.flush_bytes, 256 // len(routed) << 20)
-                bundles = sent.batches | f"{name}: gather" >> beam.ParDo(
-                    barrier.Bundling(self.step, _size, limit, lambda some, *_: [merged(some)])
-                )
-                ends.append(self.each(f"{name}: send", sent.but(bundles).batches, partial(_send_batch, send)))
+        self.checkpointed, ways = ruleset.checkpointed, dict[Any, set[int]]()
+        self.destinations = {
+            at: (name, ruleset.destinations[name])
+            for at, name in enumerate(ruleset.program.rules)
+            if name in ruleset.destinations
+        }
+        for at, (_, destination) in self.destinations.items():
+            ways.setdefault(self._way(destination, rows), set()).add(at)
+        for way, numbers in ways.items():
+            ends.append(way(sent | f"For {way.__name__}" >> beam.Filter(partial(_is_among, numbers))))
         self.has_published(
             "", ends | "Sent" >> beam.Flatten(pipeline=rows.batches.pipeline) if ends else run.loose_ends[-1]
         )
         return rows
 
-    def _send(self, name: str, destination: Destination, batches: Iterable[Batch]) -> Iterator[Any]:
+    def _way(self, destination: Destination, rows: Rows) -> Any:
+        if not rows.bounded:
+            return self._by_pane if destination.flush_seconds else self._by_bundle
+        is_small = (rows.size or 0) < self.step.batch_bytes * 4
+        return self._in_order if destination.in_order or is_small else self._by_bundle
+
+    def _by_pane(self, sent: Any) -> Any:
+        return self.each("Send panes", barrier.group("Panes", sent), lambda pair: self._send(*pair))
+
+    def _in_order(self, sent: Any) -> Any:
+        def send(pair: tuple[int, Any]) -> Iterator[Any]:
+            return ordering.through_disk(self.step, lambda table: self._send(pair[0], table.batches()), pair)
+
+        held = sent | "Hold" >> beam.Map(partial(_spanned, self.step))
+        return self.each("Send in order", barrier.group("In order", held), send)
+
+    def _by_bundle(self, sent: Any) -> Any:
+        limit = min(sum(each.flush_bytes for _, each in self.destinations.values()), _MOST_GATHERED)
+        bundles = sent | "Gather" >> beam.ParDo(barrier.Bundling(self.step, _size, limit, _by_rule))
+        return self.each("Send bundles", barrier.untyped(bundles), self._send_bundle)
+
+    def _send_bundle(self, pair: tuple[int, list[Batch]]) -> Iterator[Any]:
+        number, batches = pair
+        if self.destinations[number][1].in_order:
+            return self._send(number, [merged(batches)])
+        return self._send(number, [Batch(frames.stack(batch.frame for batch in batches))])
+
+    def _send(self, number: int, batches: Iterable[Batch]) -> Iterator[Any]:
+        name, destination = self.destinations[number]
         step, waiting, size = self.step_of(name), list[bytes](), 0
         for batch in batches:
             records = batch.frame["raw"].cast(pl.Binary)
@@ -100,13 +126,20 @@ class Deliver(Publisher, Routing):
         return None
 
 
-def _size(batch: Batch) -> int:
-    return int(batch.frame["raw"].str.len_bytes().sum()) + batch.frame.height
+def _is_among(numbers: set[int], sent: Sent) -> bool:
+    return sent[0] in numbers
 
 
-def _send_batch(send: Any, batch: Batch) -> Any:
-    return send([batch])
+def _spanned(step: Step, sent: Sent) -> tuple[int, ordering.Spanned]:
+    return sent[0], ordering.spanned(step, sent[1])[1]
 
 
-def _send_table(send: Any, table: ordering.Table) -> Any:
-    return send(table.batches())
+def _size(sent: Sent) -> int:
+    return int(sent[1].frame["raw"].estimated_size()) + sent[1].frame.height
+
+
+def _by_rule(every: list[Sent], *_: Any) -> Iterable[tuple[int, list[Batch]]]:
+    found: dict[int, list[Batch]] = {}
+    for number, batch in every:
+        found.setdefault(number, []).append(batch)
+    return found.items()

@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
 from apache_beam.transforms import userstate
 from pydantic import BeforeValidator
@@ -36,8 +38,11 @@ class Routing(Bot):
     plugins: Folders | None = None
     """Folders of Python files with functions and operators of your own."""
 
-    def routed(self, rows: Rows, program: Program) -> dict[str, Rows]:
-        """For each rule, the records that it sends, as text in `raw`."""
+    def routed(self, rows: Rows, program: Program) -> Any:
+        """Pairs of a rule's number, and a batch of records that it sends as text in `raw`.
+
+        They are one collection, since Beam pickles the program for each step of the graph that uses this bot.
+        """
         self.program, run = program, Run.of(rows.batches.pipeline)
         self.partitions = {load.url: at for at, load in enumerate(rows.ranges)} if program.stateful else {}
         self.kept_at = None
@@ -56,19 +61,16 @@ class Routing(Bot):
                 self._by_partition, False
             )
             work, given.element_type = _RulesWithState(self), beam.typehints.KV[int, Any]
-        outputs = given | "Rules" >> beam.ParDo(work).with_outputs(
-            REJECTS, _STATE, *map(str, range(len(program.rules)))
-        )
+        outputs = given | "Rules" >> beam.ParDo(work).with_outputs(REJECTS, _STATE, main="sent")
         self._graph["rejects"] += [barrier.untyped(outputs[REJECTS])] * self.step.diverts
         run.memories += [(barrier.untyped(outputs[_STATE]), self._save)] * bool(self.kept_at)
         run.loose_ends.append(barrier.untyped(outputs[_STATE]))
-        found = {name: rows.but(outputs[str(at)]) for at, name in enumerate(program.rules)}
+        sent = barrier.untyped(outputs.sent)
         if program.stateful and rows.windowed and rows.bounded:
             raise ParameterError("Rules that keep state need their records in order. Put WindowBy after them.")
         if program.stateful and rows.windowed:
-            again = beam.WindowInto(rows.batches.windowing)
-            found = {name: each.but(each.batches | f"Windows of {name}" >> again) for name, each in found.items()}
-        return found
+            return sent | "Windows" >> beam.WindowInto(rows.batches.windowing)
+        return sent
 
     def _by_partition(self, batch: Batch, spanned: bool) -> Iterator[tuple[int, Any]]:
         """Files count as one partition."""
@@ -105,13 +107,15 @@ class Routing(Bot):
         yield from self._rejects(self.step, frame, dict.fromkeys(bad, "the record is not JSON"))
         self.step.count(in_=given.height, dropped=given.height - frame.height)
         self.account(frame.height - len(bad), outcomes.values())
-        own = only(frame, [])
+        own, start = only(frame, [])[np.concatenate([each.places for each in outcomes.values()])], 0
         for at, (name, outcome) in enumerate(outcomes.items()):
-            self.step_of(name).count(matched=outcome.matched, failed=len(outcome.faults))
-            yield from self._rejects(self.step_of(name), frame, outcome.faults)
-            if len(outcome.places) or batch.closing:
-                sent = pl.DataFrame([outcome.sent.alias("raw"), *own[outcome.places]])
-                yield beam.pvalue.TaggedOutput(str(at), batch.but(sent, open=False, lineage={}))
+            step, count = self.step_of(name), len(outcome.places)
+            step.count(matched=outcome.matched, failed=len(outcome.faults))
+            yield from self._rejects(step, frame, outcome.faults)
+            if count or batch.closing:
+                sent = own.slice(start, count).insert_column(0, outcome.sent.alias("raw"))
+                yield at, batch.but(sent, open=False, lineage={})
+            start += count
 
     def _rejects(self, step: Step, frame: pl.DataFrame, faults: dict[int, str]) -> list[Any]:
         if not faults:
@@ -120,14 +124,15 @@ class Routing(Bot):
         return [beam.pvalue.TaggedOutput(REJECTS, reject) for reject in step.reject(bad, None)]
 
     def as_columns(self, name: str, rows: Rows) -> Rows:
-        def parsed(batch: Batch) -> Iterator[Batch]:
-            payloads, rule = batch.frame["raw"].cast(pl.Binary).to_list(), self.program.rules[name]
-            names = [key for key, call in rule.send or () if call.name != "SENDALL"]
-            frame = rows_in(payloads) if payloads else pl.DataFrame(schema=dict.fromkeys(names, pl.Null))
-            check_names(frame.columns)
-            yield batch.but(pl.DataFrame([*frame, *batch.frame.drop("raw")]), open=not self.step.bounded)
+        names = [key for key, call in self.program.rules[name].send or () if call.name != "SENDALL"]
+        return rows.but(self.each(f"Columns of {name}", rows.batches, partial(_parsed, names, self.step.bounded)))
 
-        return rows.but(self.each(f"Columns of {name}", rows.batches, parsed))
+
+def _parsed(names: list[str], is_bounded: bool, batch: Batch) -> Iterator[Batch]:
+    payloads = batch.frame["raw"].cast(pl.Binary).to_list()
+    frame = rows_in(payloads) if payloads else pl.DataFrame(schema=dict.fromkeys(names, pl.Null))
+    check_names(frame.columns)
+    yield batch.but(pl.DataFrame([*frame, *batch.frame.drop("raw")]), open=not is_bounded)
 
 
 class _Rules(beam.DoFn):
@@ -189,7 +194,7 @@ class Apply(Routing, name="eqr:apply"):
         self.step.count(out=len(outcome.places), dropped=good - len(outcome.places) - len(outcome.faults))
 
     def build(self, rows: Rows) -> Rows:
-        return self.as_columns("rule", self.routed(rows, self.program)["rule"])
+        return self.as_columns("rule", rows.but(self.routed(rows, self.program) | "Sent" >> beam.Values()))
 
 
 class Route(Routing):
@@ -206,7 +211,11 @@ class Route(Routing):
 
     def build(self, rows: Rows) -> Rows:
         ruleset, self.ruleset = Ruleset.load(self.ruleset, self.config, self.plugins or ()), None
-        found = self.routed(rows, ruleset.program)
+        names = list(ruleset.program.rules)
+        outputs = self.routed(rows, ruleset.program) | "By rule" >> beam.MapTuple(
+            lambda at, batch: beam.pvalue.TaggedOutput(str(at), batch)
+        ).with_outputs(*map(str, range(len(names))))
+        found = {name: rows.but(outputs[str(at)]) for at, name in enumerate(names)}
         if not self.raw:
             found = {name: self._settled(name, self.as_columns(name, each)) for name, each in found.items()}
         self._graph["applied"].by_rule = {name: each.batches for name, each in found.items()}

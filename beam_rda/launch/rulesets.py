@@ -21,7 +21,7 @@ from beam_rda.streams.connecting import connect
 from beam_rda.streams.reading import ReadStream, StreamPosition
 
 _RELOAD_SECONDS = 2
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 24 << 20
 """Each rule costs a few operations for each batch, however small."""
 _COUNTS = ("matched", "sent", "failed")
 _RULE = "2 Deliver: "

@@ -231,12 +231,10 @@ def test_the_columns_agree_with_a_plain_evaluator(rules, records):
         "{}",
     ],
 )
-def test_a_record_gives_the_same_among_records_of_one_shape_as_by_itself(odd):
+def test_a_record_gives_the_same_among_many_as_by_itself(odd):
     paths, usual = Paths.of([("a", "b"), ("s",), ("t",)]), '{"a": {"b": 7, "c": [1]}, "s": "é\\n\\"", "t": true}'
-    records = pl.Series([usual] * 40 + [odd])
-    assert paths._by_arrow(records.head(40)) is not None
-    fast, plain = (
-        ({path: each.to_list() for path, each in found.items()}, bad)
-        for found, bad in (paths.read(records), paths._by_record(records))
-    )
-    assert fast == plain
+    alone, is_bad = paths.read(pl.Series([odd]))
+    found, bad = paths.read(pl.Series([usual] * 1024 + [odd, usual]))
+    assert bad == [1024] * len(is_bad)
+    for path, value in {("a", "b"): "7", ("s",): '"é\\n\\""', ("t",): "true"}.items():
+        assert found[path].to_list() == [value] * 1024 + [alone[path].item(), value]

@@ -5,13 +5,16 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from beam_rda.languages.eqr.functions import NUMERIC_TEXT, ORDERS, VERB, Function, Json, text
 from beam_rda.languages.eqr.records import Path, path_of
 from beam_rda.languages.eqr.syntax import Call, Literal, Node, text_literal
 from beam_rda.values.text import as_json
 
+Mask = np.ndarray[Any, np.dtype[np.bool_]]
 _EXACT = 2.0**53
 
 
@@ -28,10 +31,6 @@ class Values:
     @cached_property
     def is_text(self) -> pl.Series:
         return self.json.str.starts_with('"').fill_null(False)
-
-    @cached_property
-    def has_escapes(self) -> bool:
-        return bool(self.json.str.contains("\\", literal=True).any())
 
     @cached_property
     def only_numbers(self) -> pl.Series:
@@ -55,6 +54,26 @@ class Values:
         )
 
     @cached_property
+    def floats(self) -> Any:
+        """`number`, with NaN for none. Each of many rules tests it, and a call costs NumPy far less than Polars."""
+        return self.number.to_numpy()
+
+    @cached_property
+    def only_floats(self) -> Any:
+        return self.only_numbers.to_numpy()
+
+    @cached_property
+    def _coded_texts(self) -> tuple[Any, Any]:
+        texts = self.text if self.is_text.all() else self.text.set(~self.is_text, None)
+        coded = texts.to_arrow().dictionary_encode()
+        return coded.indices.fill_null(-2).to_numpy(), coded.dictionary
+
+    def are(self, text: str) -> Mask:
+        """Which are this text, however they escape it."""
+        codes, texts = self._coded_texts
+        return codes == pc.index(texts, text).as_py()
+
+    @cached_property
     def is_awkward(self) -> pl.Series:
         """Only the record's own evaluation can tell these from their like: objects, lists and very large numbers."""
         return (
@@ -70,7 +89,7 @@ class Columns:
     def __init__(self, functions: Mapping[str, Function], fields: Callable[[Path], pl.Series], height: int) -> None:
         self.functions, self.fields, self.height = functions, fields, height
         self._known: dict[Node, tuple[Values, dict[int, str]]] = {}
-        self._tests: dict[Call, tuple[pl.Series, dict[int, str]]] = {}
+        self._tests: dict[Call, tuple[Mask, dict[int, str]]] = {}
         self.faults: dict[int, str] = {}
         """For each row on which a call has failed since this was last emptied, why."""
 
@@ -84,9 +103,10 @@ class Columns:
         varies = isinstance(node, Call) and any(self.functions[call.name].varies for call in node.calls())
         return self._value(node) if varies else self._once(self._known, node, self._value)
 
-    def holds(self, test: Call) -> pl.Series:
+    def holds(self, test: Call) -> Mask:
         varies = any(self.functions[call.name].varies for call in test.calls())
-        return self.whole(self._holds(test) if varies else self._once(self._tests, test, self._holds))
+        found = self._holds(test) if varies else self._once(self._tests, test, self._holds)
+        return found if len(found) == self.height else found.repeat(self.height)
 
     def _once(self, known: dict[Any, Any], node: Any, work: Callable[[Any], Any]) -> Any:
         if node not in known:
@@ -135,9 +155,9 @@ class Columns:
                 results.append(None)
         return pl.Series(results, dtype=pl.String)
 
-    def _holds(self, test: Call) -> pl.Series:
+    def _holds(self, test: Call) -> Mask:
         if test.name not in ("==", "!=", *ORDERS):
-            return self._value(test).json.is_not_null()
+            return self._value(test).json.is_not_null().to_numpy()
         left, right = map(self.value, test.arguments)
         if isinstance(test.arguments[1], Literal):
             quick = _against_literal(test.name, left, test.arguments[1])
@@ -150,24 +170,24 @@ class Columns:
             result = (same & (left.is_text == right.is_text)) == (test.name == "==")
         places = self.whole(left.is_awkward & right.is_awkward).arg_true()
         exact = self._by_record(test, [self.whole(side.json).gather(places) for side in (left, right)], places)
-        return self.whole(result).scatter(places, exact.is_not_null()) if len(places) else result
+        return (self.whole(result).scatter(places, exact.is_not_null()) if len(places) else result).to_numpy()
 
 
-def _against_literal(operator: str, values: Values, literal: Literal) -> pl.Series | None:
+def _against_literal(operator: str, values: Values, literal: Literal) -> Mask | None:
     """The usual test, in as few operations as it allows."""
     first = (literal.json or "null")[0]
     if first not in 'ntf"':
         if abs(number := float(literal.text)) >= _EXACT:
             return None
         if operator in ORDERS:
-            return ORDERS[operator](values.number, number).fill_null(False)
-        same = values.only_numbers.eq_missing(number)
+            return ORDERS[operator](values.floats, number)
+        same = values.only_floats == number
     elif operator in ORDERS:
         return None
-    elif first == '"' and values.has_escapes:
-        same = values.text.eq_missing(literal.text) & values.is_text
+    elif first == '"':
+        same = values.are(literal.text)
     else:
-        same = values.json.eq_missing(literal.json) if literal.json else values.json.is_null()
+        same = (values.json.eq_missing(literal.json) if literal.json else values.json.is_null()).to_numpy()
     return same if operator == "==" else ~same
 
 

@@ -4,14 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from beam_rda.errors import TextError
-from beam_rda.languages.eqr.columns import Columns, failure, format_of
+from beam_rda.languages.eqr.columns import Columns, Mask, failure, format_of
 from beam_rda.languages.eqr.functions import STATEFUL, VERB, Function, Json, text
 from beam_rda.languages.eqr.records import Paths, path_of
 from beam_rda.languages.eqr.syntax import Call, Literal, Node, Rule
@@ -25,7 +25,7 @@ State = dict[str, dict[str, Json]]
 
 class Outcome(NamedTuple):
     matched: int
-    places: pl.Series
+    places: np.ndarray[Any, Any]
     """Of the records for which something is sent."""
     sent: pl.Series
     faults: dict[int, str]
@@ -61,6 +61,9 @@ class Program:
         wanted = (call.arguments[0] for rule in rules.values() for call in rule.calls() if call.name == "JSON")
         self.paths = Paths.of(path_of(path.text) for path in wanted if isinstance(path, Literal))
         self.stateful = {name: rule for name, rule in rules.items() if is_stateful(rule)}
+        self.by_projection: dict[Any, list[str]] = {}
+        for name in (name for name in rules if name not in self.stateful):
+            self.by_projection.setdefault(rules[name].send, []).append(name)
 
     def run(self, records: pl.Series, state: State) -> tuple[dict[str, Outcome], list[int]]:
         """What each rule makes of the records, and the places of those that are not JSON."""
@@ -69,9 +72,10 @@ class Program:
         good[bad] = False
         columns = Columns(self.functions, fields.__getitem__, len(records))
         outcomes = self._in_turn(columns, records, np.flatnonzero(good).tolist(), state) if self.stateful else {}
-        return {
-            name: outcomes.get(name) or _at_once(rule, columns, records, good) for name, rule in self.rules.items()
-        }, bad
+        for names in self.by_projection.values():
+            matches = [_matches(self.rules[name], columns, good) for name in names]
+            outcomes |= zip(names, _projected(self.rules[names[0]], matches, columns, records), strict=True)
+        return {name: outcomes[name] for name in self.rules}, bad
 
     def _in_turn(self, columns: Columns, records: pl.Series, places: list[int], state: State) -> dict[str, Outcome]:
         """Rules that share state see each record in turn. What needs no state still comes from the columns."""
@@ -96,7 +100,11 @@ def _objects(names: Sequence[str], values: Sequence[pl.Series], height: int) -> 
     return pl.select(pl.concat_str(*pieces, pl.lit("}"))).to_series()
 
 
-def _at_once(rule: Rule, columns: Columns, records: pl.Series, wanted: Any) -> Outcome:
+_Matches = tuple[np.ndarray[Any, Any], dict[int, str]]
+"""The places of the records that a rule's predicate holds for, and why it failed on others."""
+
+
+def _matches(rule: Rule, columns: Columns, wanted: Mask) -> _Matches:
     faults: dict[int, str] = {}
     for clause in rule.clauses:
         undecided = wanted
@@ -107,22 +115,32 @@ def _at_once(rule: Rule, columns: Columns, records: pl.Series, wanted: Any) -> O
                 faults |= failed
                 wanted = wanted.copy()
                 wanted[list(failed)] = False
-            undecided = undecided & wanted & ~holds.to_numpy()
+            undecided = undecided & wanted & ~holds
         wanted = wanted & ~undecided
-    places = pl.Series(np.flatnonzero(wanted))
-    if rule.send is None or places.is_empty():
-        return Outcome(len(places), places.clear(), records.clear(), faults)
+    return np.flatnonzero(wanted), faults
+
+
+def _projected(rule: Rule, matches: list[_Matches], columns: Columns, records: pl.Series) -> Iterator[Outcome]:
+    """For rules that all send what this one does."""
+    every = pl.Series(np.concatenate([places for places, _ in matches]))
+    if rule.send is None or every.is_empty():
+        yield from (Outcome(len(places), places[:0], records.clear(), faults) for places, faults in matches)
+        return
+    some = columns.among(every)
     if _sends_all(rule):
-        return Outcome(len(places), places, records.gather(places), faults)
-    some = columns.among(places)
-    sent = _objects(
-        [name for name, _ in rule.send], [some.whole(some.value(call).json) for _, call in rule.send], len(places)
-    )
-    if not some.faults:
-        return Outcome(len(places), places, sent, faults)
-    fine = pl.repeat(True, len(places), eager=True).scatter(list(some.faults), False)
-    faults |= {places[at]: why for at, why in some.faults.items()}
-    return Outcome(len(places), places.filter(fine), sent.filter(fine), faults)
+        sent = records.gather(every)
+    else:
+        values = [some.whole(some.value(call).json) for _, call in rule.send]
+        sent = _objects([name for name, _ in rule.send], values, len(every))
+    for (places, faults), end in zip(matches, accumulate(len(places) for places, _ in matches), strict=True):
+        start = end - len(places)
+        own = sent.slice(start, len(places))
+        if failed := {at - start: why for at, why in some.faults.items() if start <= at < end}:
+            fine = np.delete(np.arange(len(places)), list(failed))
+            unsent = {int(places[at]): why for at, why in failed.items()}
+            yield Outcome(len(places), places[fine], own.gather(fine), faults | unsent)
+        else:
+            yield Outcome(len(places), places, own, faults)
 
 
 class _FailedError(Exception):
@@ -150,7 +168,7 @@ class _Sequential:
             self.faults[at] = str(error)
 
     def outcome(self, records: pl.Series) -> Outcome:
-        places = pl.Series(list(self.rows), dtype=pl.UInt32)
+        places = np.array(list(self.rows), np.int64)
         if _sends_all(self.rule) or not self.rows:
             return Outcome(self.matched, places, records.gather(places), self.faults)
         values = [pl.Series(column, dtype=pl.String) for column in zip(*self.rows.values(), strict=True)]
@@ -176,7 +194,7 @@ class _Sequential:
     def _stateless(self, node: Node) -> Callable[[int], Json]:
         columns, self.columns.faults = self.columns, {}
         is_test = isinstance(node, Call) and any(node is test for clause in self.rule.clauses for test in clause)
-        values = (columns.holds(node) if is_test else columns.whole(columns.value(node).json)).to_list()  # type: ignore[arg-type]
+        values = columns.holds(node).tolist() if is_test else columns.whole(columns.value(node).json).to_list()  # type: ignore[arg-type]
         faults = columns.faults
 
         def checked(at: int) -> Json:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -11,17 +11,13 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
-
-from beam_rda.values.text import as_json
 
 Path = tuple[str, ...]
 _NULL = msgspec.Raw(b"null")
 _SCALAR: Any = str | int | float | bool | None
 _LEVEL = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw] | _SCALAR)
-_SAMPLE = 32
-_RESPELT = r"\\[u/]|NaN|Inf|-0[,}\s]"
-"""What Arrow would give back in another spelling, or would accept though it is not JSON."""
+_AT_A_TIME = 512
+"""So few decoded records are still in the processor's cache when their values are taken, which halves the time."""
 _FAILURES = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 
@@ -72,44 +68,13 @@ class Paths:
 
     def read(self, records: pl.Series) -> tuple[dict[Path, pl.Series], list[int]]:
         """The values, and the places of the records that are not JSON."""
-        if (found := self._by_arrow(records)) is not None:
-            return found, []
-        return self._by_record(records)
-
-    def _by_record(self, records: pl.Series) -> tuple[dict[Path, pl.Series], list[int]]:
-        decoded, bad = self._decoded(records.cast(pl.Binary).fill_null(b"null").to_list())
-        return dict(self._values(decoded, ())), bad
-
-    def _by_arrow(self, records: pl.Series) -> dict[Path, pl.Series] | None:
-        """Arrow needs no lock. It serves where each path has values of one type, which it spells as they came."""
-        is_usual = records.str.starts_with("{") & records.str.ends_with("}") & ~records.str.contains(_RESPELT)
-        sample = self._by_record(records.head(_SAMPLE))[0] if len(records) and is_usual.fill_null(False).all() else {}
-        shape = self._arrow_type(sample, ()) if sample else None
-        if shape is None:
-            return None
-        data = records.str.join("\n").to_arrow(compat_level=pl.CompatLevel.newest())[0].as_buffer()
-        try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=data.size + 1),
-                pyarrow.json.ParseOptions(explicit_schema=pa.schema(shape), unexpected_field_behavior="ignore"),
-            )
-        except pa.ArrowException:
-            return None
-        leaves = {path: pl.Series(reduce(_field, path[1:], table[path[0]])) for path in sample}
-        texts = {
-            path: each.to_frame("a").select(as_json(pl.first(), each.dtype)).to_series()
-            for path, each in leaves.items()
-        }
-        return texts if table.num_rows == len(records) else None
-
-    def _arrow_type(self, sample: dict[Path, pl.Series], path: Path) -> Any:
-        if not self.children:
-            first = next(iter(sample[path].drop_nulls()), '""')
-            is_whole = first.lstrip("-").isdigit()
-            return pa.int64() if is_whole else {'"': pa.large_string(), "t": pa.bool_(), "f": pa.bool_()}.get(first[0])
-        fields = {key: child._arrow_type(sample, (*path, key)) for key, child in self.children.items()}
-        return pa.struct(fields) if self._is_inlined and all(each is not None for each in fields.values()) else None
+        binary, bad, pieces = records.cast(pl.Binary).fill_null(b"null"), [], dict[Path, list[bytes]]()
+        for start in range(0, len(records) or 1, _AT_A_TIME):
+            decoded, failed = self._decoded(binary.slice(start, _AT_A_TIME).to_list())
+            bad += [start + at for at in failed]
+            for path, values in self._values(decoded, ()):
+                pieces.setdefault(path, []).append(b"\0".join(values))  # JSON holds no NUL
+        return {path: _series(b"\0".join(some)).head(len(records)) for path, some in pieces.items()}, bad
 
     def _decoded(self, records: list[Any]) -> tuple[list[Any], list[int]]:
         decoded, bad, rest = list[Any](), [], map(self._decoder.decode, records)
@@ -121,23 +86,22 @@ class Paths:
                 decoded.append(None)
         return decoded, bad
 
-    def _values(self, decoded: list[Any], path: Path) -> Iterator[tuple[Path, pl.Series]]:
+    def _values(self, decoded: list[Any], path: Path) -> Iterator[tuple[Path, list[Any]]]:
         for at, (key, child) in enumerate(self.children.items()):
             if self._is_plain:
                 found = list(map(getattr, decoded, repeat(f"f{at}"), repeat(_NULL)))
             else:
                 found = [_item(each, key) for each in decoded]
             if child.is_wanted:
-                texts = _series(found)
-                yield (*path, key), texts.set(texts == "null", None)
+                yield (*path, key), found
             if child.children:
                 is_decoded = self._is_plain and child._is_inlined
                 yield from child._values(found if is_decoded else child._decoded(found)[0], (*path, key))
 
 
-def _series(values: list[Any]) -> pl.Series:
-    """JSON holds no NUL."""
-    return pl.Series(pc.split_pattern(pa.array([b"\0".join(values)], pa.large_string()), "\0").flatten()[: len(values)])
+def _series(joined: bytes) -> pl.Series:
+    texts = pc.split_pattern(pa.array([joined], pa.large_string()), "\0").flatten()
+    return pl.Series(pc.if_else(pc.equal(texts, "null"), None, texts) if b"null" in joined else texts)
 
 
 def _item(container: Any, key: str) -> Any:
@@ -147,8 +111,3 @@ def _item(container: Any, key: str) -> Any:
         return b"%d" % len(container)
     is_place = isinstance(container, list) and key.isascii() and key.isdigit() and int(key) < len(container)
     return container[int(key)] if is_place else _NULL
-
-
-def _field(objects: Any, key: str) -> Any:
-    """By its place, since Arrow reads a name that starts with a dot as a path."""
-    return pc.struct_field(objects, [objects.type.get_field_index(key)])
