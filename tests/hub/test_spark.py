@@ -58,7 +58,7 @@ def test_spark_reads_the_default_catalog_with_pruning_and_after_retention(spark)
     assert spark.rows(
         f"SELECT id, unix_micros(ts), host, status, took FROM {table} WHERE cost IS NULL ORDER BY id"
     ) == [tuple((row | {"ts": int(row["ts"].timestamp() * 1e6)}).values()) for row in given]
-    assert spark.rows(f"SELECT cost, day, tags, o.n FROM {table} WHERE ts IS NULL") == [
+    assert spark.rows(f"SELECT cost, day, to_json(tags), o.n FROM {table} WHERE ts IS NULL") == [
         ("1.25", "2026-03-09", '["é",null]', 1)
     ]
 
