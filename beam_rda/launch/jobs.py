@@ -36,7 +36,7 @@ from beam_rda.launch.turns import LoadIds
 Next = Callable[[At, str, list[Position], Callable[[], None]], beam.Pipeline]
 _STEPS_PER_JOB = {True: 100, False: 1000}
 """Past this many, a loop goes on in a new job. By whether it runs in this process, where a job costs little."""
-_ENDLESS = "needs the whole of the rows, which never end under --follow on a cluster. Run the job again and again."
+_ENDLESS = "needs the whole of the rows, and these never end, or are in windows."
 
 
 def as_written(label: str) -> str:

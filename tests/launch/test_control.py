@@ -5,8 +5,10 @@ from unittest import mock
 
 import apache_beam as beam
 import pytest
+from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.testing.util import assert_that, equal_to
-from support import column, pipeline, rows
+from apache_beam.transforms.window import TimestampedValue
+from support import column, pipeline, rows, stream_pipeline
 
 import beam_rda as rda
 from beam_rda.core import registry
@@ -307,3 +309,17 @@ def test_one_job_takes_conditions_and_refuses_what_needs_another():
     with pytest.raises(rda.PipelineError, match=r"(?s):2:5: .*A template is one job.*@c:data-loop"):
         rda.run(several, options=["--template_location=job.json"])
     assert not Path(".rda/datasets").exists()
+
+
+def test_a_condition_on_rows_that_never_end():
+    def given(p):
+        stream = Stream().add_elements([TimestampedValue(row, 0) for row in ALL]).advance_watermark_to_infinity()
+        return p | stream | rda.WindowBy("n", "2s")
+
+    with stream_pipeline() as p:
+        given(p) | rda.Steps(
+            "*exec:if-condition n > 2 --> @dm:addrow n = 9 --> @files:savefile filename = 'out/' --> @exec:end-if"
+        )
+    assert sorted(column("n", rda.LoadFile("out/"))) == [3, 9]
+    with pytest.raises(rda.PipelineError, match="needs the whole of the rows"):
+        given(stream_pipeline()) | rda.Steps("@dm:fail-if-shape row_count > 1")
