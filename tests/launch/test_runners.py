@@ -22,6 +22,7 @@ from beam_rda.bots import dictionaries
 from beam_rda.core import barrier, registry
 from beam_rda.core.run import Run
 from beam_rda.core.storage import locate
+from beam_rda.launch import catalogue
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from pipelines import access_logs
@@ -52,7 +53,7 @@ def test_the_main_job(runner, shared_data, nothing_shared):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("share", range(4))
 def test_every_bot(runner, share, example_params, nothing_shared, monkeypatch):
-    ours = [bot for bot in registry.every() if bot.__module__.startswith("beam_rda")]
+    ours = [bot for bot in catalogue.usable(registry.every()) if registry.is_built_in(bot)]
     bots = [bot for bot in ours if bot.extra != "nlp" or find_spec("transformers")][share::4]
 
     params = {name: value for bot in bots for name, value in example_params(bot).items()}
