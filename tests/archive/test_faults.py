@@ -1,6 +1,5 @@
-"""Exactly once, through failures, kills, rivals and retried bundles."""
+"""Exactly once, from a real broker, among many writers, and with retried bundles. See also the fault matrix."""
 
-import itertools
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,29 +23,6 @@ def held(destination, topic="web"):
     findings = care.verify(catalog_at(destination, "pool", topic))
     assert findings.problems + findings.unfinished == []
     return sorted(column("id", rda.ArchiveExtract(destination, "pool", topic)))
-
-
-@pytest.mark.s3
-@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
-@pytest.mark.parametrize("fault", [403, ("done", 403)], ids=["refused", "done-and-reported-failed"])
-def test_a_failure_at_every_storage_call_in_turn(bucket, faulty, fault):
-    for turn in itertools.count():
-        steps, calls = (
-            (rda.LoadFile("in.jsonl"), rda.ArchiveWrite(bucket, "pool", f"t{turn}", timestamp="t")),
-            itertools.count(),
-        )
-        save("in.jsonl", events(range(2)))
-        rda.run(*steps)
-        save("in.jsonl", events(range(2, 4)), "a")
-        faulty.fault = lambda *_, calls=calls, turn=turn: fault if next(calls) == turn else None
-        with suppress(rda.FileError):
-            rda.run(*steps)
-        faulty.fault = lambda *_: None
-        if next(calls) <= turn:  # the fault did not fire: there are no more calls
-            break
-        rda.run(*steps)
-        assert held(bucket, f"t{turn}") == [0, 1, 2, 3], f"call {turn}"
-    assert turn > 12
 
 
 @pytest.mark.s3
