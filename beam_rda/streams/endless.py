@@ -4,9 +4,12 @@ import datetime as dt
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
@@ -126,13 +129,7 @@ class Trail(Position):
     window: dt.timedelta
 
     def commit_after(self, pipeline: beam.Pipeline, published: list[Any]) -> Any:
-        size = self.window // self.window.resolution
-
-        def of_source(fetch: Fetched) -> Iterator[Hold]:
-            """Late messages are on their way to the sinks until the watermark next moves."""
-            due = max((max(fetch.messages.micros) // size + 1) * size, fetch.watermark + 1000)
-            yield Hold(due, fetch.span.source, fetch.span.start, fetch.span)
-
+        of_source = partial(holds_of, size=self.window // self.window.resolution)
         makers = [(self.fetched, of_source), *((each, _of_window) for each in Run.of(pipeline).windowed)]
         makers += [(each, lambda _: ()) for each in published if not each.is_bounded]  # only their watermarks count
         holds = [
@@ -142,6 +139,31 @@ class Trail(Position):
         keyed = holds | beam.Flatten() | "To one" >> beam.Map(lambda hold: (0, hold))
         keyed.element_type = beam.typehints.KV[int, Any]
         return keyed | "Commit" >> beam.ParDo(_Commit(self.step, self.broker, self.group))
+
+
+def holds_of(fetch: Fetched, size: int) -> Iterator[Hold]:
+    """One for each window, so that the position can stop where one ends, and a restart sums no part of it again.
+
+    Late messages are on their way to the sinks until the watermark next moves.
+    """
+    span, offsets = fetch.span, fetch.messages.offsets
+    dues = np.maximum((np.maximum.accumulate(fetch.messages.micros) // size + 1) * size, fetch.watermark + 1000)
+    dues, firsts = np.unique(dues, return_index=True)
+    bounds = pairwise([span.start, *(offsets[at] for at in firsts[1:]), span.end])
+    for due, (start, end) in zip(dues.tolist(), bounds, strict=True):
+        yield Hold(due, span.source, start, span._replace(start=start, end=end))
+
+
+def passed(holds: list[Hold], now: int) -> tuple[list[Span], list[Hold]]:
+    """How far each partition's position may move, and the holds that remain."""
+    waiting, spans = [hold for hold in holds if hold.due > now], dict[str, Span]()
+    limits = {hold.source: hold.start for hold in sorted(waiting, key=lambda hold: -hold.start)}
+    for hold in sorted((hold for hold in holds if hold.due <= now), key=lambda hold: hold.start):
+        if hold.read and hold.read.end > min(limits.get(source, _NO_END) for source in (None, hold.source)):
+            waiting.append(hold)
+        elif hold.read:
+            spans[hold.read.partition] = hold.read
+    return list(spans.values()), waiting
 
 
 def _of_window(batch: Batch) -> Iterator[Hold]:
@@ -168,19 +190,12 @@ class _Commit(beam.DoFn):
         timer.set(Timestamp(due), dynamic_timer_tag=str(due))
 
     @userstate.on_timer(DUE)
-    def passed(self, now: Any = beam.DoFn.TimestampParam, holds: Any = beam.DoFn.StateParam(HOLDS)) -> None:
-        every = list(holds.read())
-        waiting, spans = [hold for hold in every if hold.due > now.micros], dict[str, Span]()
-        for hold, span in sorted(((hold, hold.read) for hold in every if hold.read), key=lambda pair: pair[1].end):
-            if hold.due <= now.micros:
-                if any(other.source in (None, hold.source) and other.start < span.end for other in waiting):
-                    waiting.append(hold)
-                else:
-                    spans[span.partition] = span
+    def on_due(self, now: Any = beam.DoFn.TimestampParam, holds: Any = beam.DoFn.StateParam(HOLDS)) -> None:
+        spans, waiting = passed(list(holds.read()), now.micros)
         with self.step.blamed():
             try:
                 if spans and self.group:
-                    connect(self.broker).commit(self.group, list(spans.values()))
+                    connect(self.broker).commit(self.group, spans)
             except UnreachableError:
                 return  # the next timer tries again
         holds.clear()
