@@ -1,4 +1,4 @@
-"""A connection to OpenSearch, and bulk requests whose every item is accounted for."""
+"""A connection to OpenSearch, with searches and bulk requests whose every item is accounted for."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from beam_rda.streams.servers import Server
 opensearch, helpers = (import_extra(name, "opensearch") for name in ("opensearchpy", "opensearchpy.helpers"))
 
 _FIRST_PAUSE_SECONDS = 0.5
+_SCROLL = "30m"
 
 
 class OpenSearch:
@@ -37,8 +38,24 @@ class OpenSearch:
         except opensearch.TransportError as error:
             kind = UnreachableError if error.status_code in (429, 502, 503, 504) else StreamError
             raise kind(f"{self.url}: OpenSearch answered {error.status_code}: {str(error.error)[:80]}") from None
-        except helpers.ScanError:
-            raise UnreachableError(f"{self.url}: some of the index's shards did not answer.") from None
+
+    def hits(self, index: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Of all that is written by now. The client's `scan` takes an empty page for the end, even if shards failed."""
+        with self.explained() as client:
+            self._check_whole(client.indices.refresh(index=index))
+            page = client.search(index=index, body=body, size=2000, scroll=_SCROLL, allow_partial_search_results=False)
+            try:
+                while found := self._check_whole(page)["hits"]["hits"]:
+                    yield from found
+                    page = client.scroll(body={"scroll_id": page["_scroll_id"], "scroll": _SCROLL})
+            finally:
+                if scroll := page.get("_scroll_id"):
+                    client.clear_scroll(body={"scroll_id": [scroll]}, ignore=404)
+
+    def _check_whole(self, reply: dict[str, Any]) -> dict[str, Any]:
+        if reply["_shards"]["failed"] or reply.get("timed_out"):
+            raise UnreachableError(f"{self.url}: some of the index's shards did not answer.")
+        return reply
 
     def create(self, index: str, mappings: dict[str, Any]) -> None:
         """An index that exists is left as it is."""

@@ -10,6 +10,8 @@ from beam_rda.core.storage import explained
 from beam_rda.errors import StreamError
 
 _BUSY_SECONDS = 120
+_CACHE_KB = 128 << 10
+"""Keys that are digests land all over an index, whose pages would be written again and again."""
 
 
 @contextmanager
@@ -20,6 +22,8 @@ def transaction(path: str, schema: str, version: int, writes: bool = False) -> I
             if not Path(path).exists():
                 _create(path, schema, version)
         with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as database:
+            database.execute("PRAGMA synchronous=FULL")  # some builds do less for a write-ahead log
+            database.execute(f"PRAGMA cache_size=-{_CACHE_KB}")
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if (found := database.execute("PRAGMA user_version").fetchone()[0]) != version:
                 raise StreamError(f"{path}: the file has format version {found}, which needs a later beam_rda.")

@@ -32,7 +32,8 @@ class WriteStream(Publisher, RowBot, name="rn:write-stream"):
 
     def look(self, run: Run) -> None:
         if not is_null(self.name):
-            self.broker, self.store = broker_of(run, self.broker_url), store_of(run, required=False)
+            self.broker = broker_of(run, self.broker_url)
+            self.store = store_of(run, required=False, stream=self.name)
 
     def build(self, rows: Rows) -> Rows:
         """In this process the rows wait, and go out in order. A cluster's workers each send their own at once."""

@@ -5,10 +5,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 from services import address, each_of
-from support import column, launched, rows
+from support import column, command, frame, launched, rows
 
 import beam_rda as rda
 from beam_rda.core.storage import workspace_url
+from beam_rda.core.workers import Workers
 from beam_rda.languages import cfxql
 from beam_rda.languages.cfxql.sieve import sieve
 from beam_rda.streams import opensearch
@@ -65,8 +66,14 @@ def test_a_query_gives_what_filter_gives(store, name):
     joined = [
         f"({chance.choice(TESTS)}) {chance.choice(['and', 'or', 'or not'])} ({chance.choice(TESTS)})" for _ in range(20)
     ]
+    whole = frame(given)
+
+    def filtered(text):
+        return whole.filter(cfxql.Scope(whole, None, False).matches(cfxql.parse(text)))["id"].to_list()
+
+    assert filtered(joined[0]) == column("id", given, rda.Filter(joined[0]))
     for text in TESTS + joined:
-        assert column("id", query(name, text)) == column("id", given, rda.Filter(text)), text
+        assert column("id", query(name, text), workers=1) == filtered(text), text
     assert rows(query(name), batch_bytes=2000) == rows(given)
 
 
@@ -79,6 +86,21 @@ def test_tests_are_pushed_down(store, name):
     }.items():
         pages = store.scan(store.definition(name), sieve(cfxql.parse(text), None), 0, 1 << 20)
         assert sum(map(len, pages)) == count
+
+
+def test_lines_are_found_however_their_json_is_spelled(name):
+    keep(name, [], retention_days=1)
+    command("write-stream", "--name", name, input='{"caf\\u00e9": "a", "n": 1}\n{"n": 2, "x": NaN}\n')
+    assert (column("n", query(name, "`café` = 'a'")), column("n", query(name, "n = 2"))) == ([1], [2])
+
+
+def test_workers_that_cannot_reach_the_store_do_not_write_past_it(name, monkeypatch):
+    keep(name, [{"n": 1}])
+    monkeypatch.setattr(Workers, "can_open", lambda self, url: not url.endswith("/streams"))
+    monkeypatch.setattr(Workers, "reach", lambda *_: None)
+    rows([{"n": 2}], rda.WriteStream(f"{name}.other"))
+    with pytest.raises(rda.ParameterError, match="Persistent streams need OpenSearch here"):
+        rows([{"n": 2}], rda.WriteStream(name))
 
 
 def test_a_key_keeps_its_latest_row(store, name):
@@ -149,3 +171,14 @@ def test_a_bulk_reply_that_fails_in_part(name, monkeypatch):
     ).close()
     with pytest.raises(rda.StreamError, match="refused 2 documents, the first with cluster_block_exception"):
         keep(name, [{"n": 5}, {"n": 6}])
+
+
+@pytest.mark.opensearch
+@pytest.mark.parametrize("store", ["opensearch"], indirect=True)
+@pytest.mark.parametrize(("call", "fault"), [("search", {"timed_out": True}), ("scroll", {"_shards": {"failed": 1}})])
+def test_a_reply_that_lacks_shards_is_not_taken_for_the_end(store, name, monkeypatch, call, fault):
+    keep(name, [{"n": 1}])
+    real = getattr(store.server.client, call)
+    monkeypatch.setattr(store.server.client, call, lambda **given: real(**given) | {"hits": {"hits": []}} | fault)
+    with pytest.raises(rda.StreamError, match="shards did not answer"):
+        rows(query(name))

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from beam_rda.languages.cfxql.sieve import Every, Numbers, Sieve, Some, Texts
+from beam_rda.languages.cfxql.sieve import ANYTHING, Every, Numbers, Sieve, Some, Texts
+from beam_rda.streams.paging import paged
 from beam_rda.streams.persistent.stores import Definition, Kept, Store
 from beam_rda.streams.servers import Server
 from beam_rda.streams.sqlite import transaction
@@ -45,7 +47,8 @@ class EmbeddedStore(Store):
     def define(self, definition: Definition) -> None:
         with self._open(writes=True) as store:
             store.execute(
-                "INSERT INTO definitions VALUES (?1, ?2, ?3, '[]') ON CONFLICT DO UPDATE SET retention_days = ?3",
+                "INSERT INTO definitions VALUES (?1, ?2, ?3, '[]') "
+                "ON CONFLICT (name) DO UPDATE SET retention_days = ?3",
                 [definition.name, json.dumps(definition.unique_cols), definition.retention_days],
             )
 
@@ -56,7 +59,7 @@ class EmbeddedStore(Store):
             store.execute("UPDATE definitions SET columns = ? WHERE name = ?", [json.dumps(list(columns)), name])
             store.executemany(
                 "INSERT INTO rows VALUES (?1, ?2, ?3, CAST(?4 AS TEXT)) "
-                "ON CONFLICT DO UPDATE SET version = ?3, payload = CAST(?4 AS TEXT) WHERE version < ?3",
+                "ON CONFLICT (stream, key) DO UPDATE SET version = ?3, payload = CAST(?4 AS TEXT) WHERE version < ?3",
                 ((name, *row) for row in rows),
             )
             oldest = definition.oldest(dt.datetime.now(dt.UTC))
@@ -64,19 +67,14 @@ class EmbeddedStore(Store):
 
     def scan(self, definition: Definition, sieve: Sieve, oldest: int, size: int) -> Iterator[list[Kept]]:
         values: list[Any] = [definition.name, oldest]
+        test = f"CASE WHEN json_valid(payload) THEN {_condition(sieve, values)} ELSE 1 END"  # a row may hold NaN
+        test = "1" if sieve == ANYTHING else test
         query = (
             "SELECT key, version, CAST(payload AS BLOB) FROM rows "
-            f"WHERE stream = ? AND version >= ? AND {_condition(sieve, values)} ORDER BY version"
+            f"WHERE stream = ?1 AND version >= ?2 AND {test} ORDER BY version"
         )
         with self._open() as store:
-            page, total = [], 0
-            for row in store.execute(query, values):
-                page.append(Kept(*row))
-                total += len(row[2])
-                if total >= size:
-                    yield page
-                    page, total = [], 0
-            yield from [page] * bool(page)
+            yield from paged(map(Kept._make, store.execute(query, values)), size, Kept.size)
 
     def delete(self, name: str, rows: Sequence[tuple[str, int]]) -> None:
         with self._open(writes=True) as store:
@@ -97,16 +95,12 @@ def _definition(store: sqlite3.Connection, name: str) -> Definition | None:
 
 
 def _condition(sieve: Sieve, values: list[Any]) -> str:
-    """SQL, whose parameters are added to `values`. SQLite's paths and text cannot hold every character."""
+    """SQL, whose parameters are added to `values`. SQLite misses a key that has escapes, and ends text at NUL."""
     if isinstance(sieve, Every | Some):
         terms = [_condition(term, values) for term in sieve.terms]
         return f"({(' AND ' if isinstance(sieve, Every) else ' OR ').join(terms) or 1})"
     texts = sieve.values if isinstance(sieve, Texts) else ()
-    if (
-        json.dumps(sieve.column, ensure_ascii=False) != f'"{sieve.column}"'
-        or "\0" in "".join(texts)
-        or len(texts) > 300
-    ):
+    if not re.fullmatch("[A-Za-z0-9_@ -]+", sieve.column) or "\0" in "".join(texts) or len(texts) > 300:
         return "1"
 
     def bound(value: Any) -> str:

@@ -9,7 +9,6 @@ import json
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ import polars as pl
 
 from beam_rda.errors import StreamError
 from beam_rda.languages.cfxql.sieve import Every, Numbers, Sieve, Some, Texts
-from beam_rda.streams.opensearch import OpenSearch, helpers, opensearch
+from beam_rda.streams.opensearch import OpenSearch
+from beam_rda.streams.paging import paged
 from beam_rda.streams.persistent.stores import Definition, Kept, Store
 from beam_rda.streams.servers import Server
 from beam_rda.values.columns import visible
@@ -49,10 +49,9 @@ class OpenSearchStore(Store):
         return Definition(**found) if found else None
 
     def names(self) -> list[str]:
-        with self.server.explained() as client, suppress(opensearch.NotFoundError):
-            client.indices.refresh(index=DEFINITIONS)
-            return sorted(hit["_id"] for hit in helpers.scan(client, index=DEFINITIONS))
-        return []
+        with self.server.explained() as client:
+            exists = client.indices.exists(index=DEFINITIONS)
+        return sorted(hit["_id"] for hit in self.server.hits(DEFINITIONS, {"_source": False})) if exists else []
 
     def define(self, definition: Definition) -> None:
         terms = {"type": "keyword", "doc_values": False}
@@ -89,17 +88,10 @@ class OpenSearchStore(Store):
 
     def scan(self, definition: Definition, sieve: Sieve, oldest: int, size: int) -> Iterator[list[Kept]]:
         query = {"bool": {"filter": [{"range": {"version": {"gte": oldest}}}, _query(sieve)]}}
-        index, page, total = index_of(definition.name), list[Kept](), 0
-        with self.server.explained() as client:
-            client.indices.refresh(index=index)
-            body = {"query": query, "sort": "version"}
-            for hit in helpers.scan(client, body, index=index, size=2000, preserve_order=True, scroll="30m"):
-                page.append(Kept(hit["_id"], hit["_source"]["version"], json.dumps(hit["_source"]["row"]).encode()))
-                total += len(page[-1].payload)
-                if total >= size:
-                    yield page
-                    page, total = [], 0
-        yield from [page] * bool(page)
+        body = {"query": query, "sort": "version"}
+        hits = self.server.hits(index_of(definition.name), body)
+        rows = (Kept(hit["_id"], hit["_source"]["version"], json.dumps(hit["_source"]["row"]).encode()) for hit in hits)
+        return paged(rows, size, Kept.size)
 
     def delete(self, name: str, rows: Sequence[tuple[str, int]]) -> None:
         facts = ({"_index": index_of(name), "_id": key, "version": version} for key, version in rows)

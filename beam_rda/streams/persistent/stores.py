@@ -50,6 +50,9 @@ class Kept(NamedTuple):
     """When it was written, in nanoseconds. Rows are given back in this order."""
     payload: bytes
 
+    def size(self) -> int:
+        return len(self.payload)
+
 
 class Store(ABC):
     _clock, _latest = threading.Lock(), 0
@@ -102,10 +105,11 @@ def store_at(url: str | None, workspace: str) -> Server | None:
     )
 
 
-def store_of(run: Run, required: bool = True) -> Server | None:
+def store_of(run: Run, required: bool = True, stream: str | None = None) -> Server | None:
+    """It is required in any case if `stream` is persistent."""
     store = store_at(run.opensearch, run.workspace)
     if store is None or not run.workers.can_open(store.url):
-        if required:
+        if required or (store and stream and open_store(store).definition(stream)):
             raise ParameterError(
                 "Persistent streams need OpenSearch here, since they have no local workspace. Give --opensearch."
             )
