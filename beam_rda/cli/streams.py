@@ -63,19 +63,30 @@ def read_stream(
     """Print a stream's rows as JSON Lines."""
     from beam_rda.launch import piping
     from beam_rda.launch.following import flags
+    from beam_rda.streams.names import is_null
     from beam_rda.streams.reading import NO_GROUP, ReadStream
 
     source = ReadStream(name, group or NO_GROUP, offset_reset)
+    if not is_null(name) and not (transport := _broker(workspace, streams)).exists(source.name):
+        print(f"There is no stream {name!r} yet.{suggest(name, list(transport.streams()))}", file=sys.stderr)
+        if not (group or follow):
+            return
     piping.print_rows(source, sys.stdout.buffer, flags(workspace=workspace, streams=streams, follow=follow))
 
 
-def _open(workspace: str | None, streams: str | None, opensearch: str | None = None) -> tuple["Transport", Any]:
+def _broker(workspace: str | None, streams: str | None) -> "Transport":
     from beam_rda.core.storage import workspace_url
     from beam_rda.streams.connecting import broker_at, connect
+
+    return connect(broker_at(streams, workspace_url(workspace)))
+
+
+def _open(workspace: str | None, streams: str | None, opensearch: str | None) -> tuple["Transport", Any]:
+    from beam_rda.core.storage import workspace_url
     from beam_rda.streams.persistent.stores import open_store, store_at
 
     store = store_at(opensearch, workspace_url(workspace))
-    return connect(broker_at(streams, workspace_url(workspace))), store and open_store(store)
+    return _broker(workspace, streams), store and open_store(store)
 
 
 def _require(name: str, known: list[str]) -> None:
@@ -119,11 +130,9 @@ def reset(
     streams: Streams = None,
 ) -> None:
     """Move a group to the oldest message that the stream still holds."""
-    transport, _ = _open(workspace, streams)
-    _require(name, list(transport.streams()))
-    transport.commit(
-        group, [span if latest else transport.shortened(span, span.start) for span in transport.partitions(name)]
-    )
+    if not (transport := _broker(workspace, streams)).exists(name):
+        _require(name, list(transport.streams()))
+    transport.reset(name, group, latest)
 
 
 @app.command()

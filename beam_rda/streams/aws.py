@@ -6,9 +6,15 @@ from typing import Any
 
 from beam_rda.errors import StreamError, UnreachableError, import_extra
 
-config, credentials, exceptions, sessions = (
+config, credentials, exceptions, sessions, wire = (
     import_extra(name, "kinesis")
-    for name in ("botocore.config", "botocore.credentials", "botocore.exceptions", "botocore.session")
+    for name in (
+        "botocore.config",
+        "botocore.credentials",
+        "botocore.exceptions",
+        "botocore.session",
+        "urllib3.exceptions",
+    )
 )
 _PASSING = ("Throttl", "ThroughputExceeded", "LimitExceeded", "Internal", "Unavailable")
 
@@ -27,23 +33,19 @@ def client(service: str, region: str | None, role: str | None = None) -> Any:
     return session.create_client(service, config=config.Config(retries={"mode": "standard", "max_attempts": 10}))
 
 
-def code_of(error: BaseException) -> str:
-    return (
-        getattr(error, "response", {}).get("Error", {}).get("Code", "")
-        if isinstance(error, exceptions.ClientError)
-        else ""
-    )
+def _code(error: Any) -> str:
+    return error.response.get("Error", {}).get("Code", "") if isinstance(error, exceptions.ClientError) else ""
 
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """A stream of events that is cut off raises urllib3's own errors."""
     try:
         yield
-    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        is_cut = isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
-        raise (UnreachableError if is_cut or any(each in code_of(error) for each in _PASSING) else StreamError)(
-            f"AWS: {error}"
-        ) from None
+    except (exceptions.BotoCoreError, exceptions.ClientError, wire.HTTPError) as error:
+        is_cut = isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError | wire.HTTPError)
+        is_passing = is_cut or any(each in _code(error) for each in _PASSING)
+        raise (UnreachableError if is_passing else StreamError)(f"AWS: {error}") from None
 
 
 @contextmanager
@@ -52,5 +54,5 @@ def unless(*codes: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        if code_of(error) not in codes:
+        if _code(error) not in codes:
             raise

@@ -2,15 +2,14 @@
 
 import json
 import re
-import secrets
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from beam_rda.errors import StreamError
 from beam_rda.streams import aws
+from beam_rda.streams.leases import leased
 
 PREFIX = "beam_rda.v1."
 _LEASE_SECONDS = 10
@@ -18,10 +17,7 @@ _LEASE_SECONDS = 10
 
 class Checkpoints:
     def __init__(self, client: Any, group: str, may_create: bool) -> None:
-        self.client, self.table = (
-            client,
-            PREFIX + "".join(c if c.isascii() and (c.isalnum() or c in "-_") else f".{ord(c):x}." for c in group),
-        )
+        self.client, self.table = client, PREFIX + re.sub("[^A-Za-z0-9_-]", lambda c: f".{ord(c[0]):x}.", group)
         with aws.unless("ResourceNotFoundException"):
             if client.describe_table(TableName=self.table)["Table"]["TableStatus"] != "CREATING":
                 return
@@ -54,12 +50,8 @@ class Checkpoints:
         item = {"stream": stream, "shard": shard, "place": json.dumps(place)}
         self.client.put_item(TableName=self.table, Item={name: {"S": value} for name, value in item.items()})
 
-    @contextmanager
-    def lease(self, stream: str) -> Iterator[None]:
-        """It is renewed while it is held, so that a killed reader's passes on."""
-        owner, released = secrets.token_hex(8), threading.Event()
-
-        def hold(seconds: float) -> bool:
+    def lease(self, stream: str) -> AbstractContextManager[None]:
+        def hold(seconds: float, owner: str) -> bool:
             with aws.explained(), aws.unless("ConditionalCheckFailedException"):
                 item = {"stream": {"S": stream}, "shard": {"S": "lease"}, "holder": {"S": owner}}
                 self.client.put_item(
@@ -71,20 +63,7 @@ class Checkpoints:
                 return True
             return False
 
-        def renew() -> None:
-            with suppress(StreamError):
-                while not released.wait(_LEASE_SECONDS / 4):
-                    hold(_LEASE_SECONDS)
-                hold(-1)
-
-        while not hold(_LEASE_SECONDS):
-            time.sleep(0.25)
-        (keeper := threading.Thread(target=renew, daemon=True)).start()
-        try:
-            yield
-        finally:
-            released.set()
-            keeper.join()
+        return leased(partial(hold, _LEASE_SECONDS), partial(hold, -1), _LEASE_SECONDS)
 
 
 def group_of(table: str) -> str:

@@ -6,13 +6,15 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import count, repeat
+from operator import itemgetter
 
 from beam_rda.core import publishing
+from beam_rda.streams.paging import paged
 from beam_rda.streams.servers import Server
 from beam_rda.streams.sqlite import transaction
-from beam_rda.streams.transport import Messages, Span, Transport
+from beam_rda.streams.transport import MESSAGE_OVERHEAD, Messages, Span, Transport
 
 VERSION = 1
 _SCHEMA = """
@@ -35,6 +37,10 @@ class EmbeddedLog(Transport):
     def _open(self, writes: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(f"{self.folder}/log.sqlite", _SCHEMA, VERSION, writes)
 
+    def exists(self, stream: str) -> bool:
+        with self._open() as log:
+            return bool(_base(log, stream))
+
     def partitions(self, stream: str) -> list[Span]:
         with self._open() as log:
             found = log.execute("SELECT identity, first, next FROM streams WHERE name = ?", [stream]).fetchone()
@@ -47,20 +53,18 @@ class EmbeddedLog(Transport):
             return dict(log.execute("SELECT '0', next FROM positions WHERE stream = ? AND reader = ?", [stream, group]))
 
     def fetch(self, span: Span, size: int) -> Iterator[Messages]:
-        start, wanted = span.start, 64
+        start, query = (
+            span.start,
+            "SELECT payload, place - ?1, micros FROM messages WHERE place BETWEEN ?1 + ?2 AND ?1 + ?3",
+        )
         while start < span.end:
             with self._open() as log:
-                base = _base(log, span.stream)
-                query = "SELECT payload, place - ?, micros FROM messages WHERE place >= ? AND place < ? LIMIT ?"
-                cursor, rows, total = log.execute(query, [base, base + start, base + span.end, 1 << 20]), [], 0
-                while total < size and (more := cursor.fetchmany(wanted)):
-                    rows += more
-                    total += sum(len(row[0]) + 32 for row in more)
-                    wanted = min(4096, 1 + max(0, size - total) * len(rows) // total)
-                cursor.close()
+                base = _base(log, span.identity, by="identity")
+                with closing(log.execute(f"{query} ORDER BY place", [base, start, span.end - 1])) as cursor:
+                    rows = next(paged(cursor, size, lambda row: len(row[0]) + MESSAGE_OVERHEAD), None)
             if not rows:
                 return
-            yield Messages(*map(list, zip(*rows, strict=True)))
+            yield Messages(*(list(map(itemgetter(at), rows)) for at in range(3)))
             start = rows[-1][1] + 1
 
     def commit(self, group: str, spans: Sequence[Span]) -> None:
@@ -78,7 +82,7 @@ class EmbeddedLog(Transport):
             log.executemany("INSERT INTO messages VALUES (?, ?, ?)", zip(count(base + start), repeat(now), payloads))
             log.execute("UPDATE streams SET next = next + ? WHERE name = ?", [len(payloads), stream])
             if retention and payloads:
-                query = "SELECT place FROM messages WHERE place >= ? AND micros >= ? LIMIT 1"
+                query = "SELECT place FROM messages WHERE place >= ? AND micros >= ? ORDER BY place LIMIT 1"
                 [first] = log.execute(query, [base, now - retention * 1e6]).fetchone()
                 log.execute("DELETE FROM messages WHERE place >= ? AND place < ?", [base, first])
                 log.execute("UPDATE streams SET first = ? WHERE name = ?", [first - base, stream])
@@ -116,7 +120,7 @@ def _add(log: sqlite3.Connection, stream: str, retention: dt.timedelta | None) -
         log.execute("INSERT INTO streams VALUES (NULL, ?, ?, 0, 0, ?)", values)
 
 
-def _base(log: sqlite3.Connection, stream: str) -> int:
+def _base(log: sqlite3.Connection, stream: str, by: str = "name") -> int:
     """The place of offset 0, or 0 if there is no such stream."""
-    [number] = log.execute("SELECT number FROM streams WHERE name = ?", [stream]).fetchone() or [0]
+    [number] = log.execute(f"SELECT number FROM streams WHERE {by} = ?", [stream]).fetchone() or [0]
     return number << _OFFSET_BITS

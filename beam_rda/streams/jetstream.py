@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import datetime as dt
+import math
 import re
 import ssl
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -14,6 +16,7 @@ import polars as pl
 from fsspec.asyn import get_loop
 
 from beam_rda.errors import StreamError, UnreachableError, import_extra
+from beam_rda.streams.leases import leased
 from beam_rda.streams.servers import Server
 from beam_rda.streams.transport import NAME, Messages, Span, Transport
 
@@ -24,6 +27,10 @@ _POSITIONS, _CLAIMS = "rda_positions_v1", "rda_claims"
 _CLAIM_SECONDS = 6
 _IN_FLIGHT, _IN_FLIGHT_BYTES = 4000, 16 << 20
 """By default the server drops what passes 10,000 messages waiting for one stream, or 64 MB waiting for one client."""
+_PASSING = (
+    *(OSError, nats.errors.ConnectionClosedError, nats.errors.NoServersError, nats.errors.StaleConnectionError),
+    js_errors.ServiceUnavailableError,
+)
 
 
 class JetStream(Transport):
@@ -43,9 +50,9 @@ class JetStream(Transport):
         try:
             return asyncio.run_coroutine_threadsafe(connected(), get_loop()).result()
         except (nats.errors.Error, OSError) as error:
-            passing = OSError, nats.errors.ConnectionClosedError, nats.errors.NoServersError, nats.errors.UnexpectedEOF
-            is_passing = isinstance(error, (*passing, js_errors.ServiceUnavailableError))
-            kind = UnreachableError if is_passing and not isinstance(error, ssl.SSLError) else StreamError
+            kind = (
+                UnreachableError if isinstance(error, _PASSING) and not isinstance(error, ssl.SSLError) else StreamError
+            )
             raise kind(f"{self.server.url}: {str(error) or 'the server does not answer'}") from None
 
     async def _connect(self) -> Any:
@@ -92,6 +99,14 @@ class JetStream(Transport):
                 self._buckets[name] = await js.create_key_value(bucket=name, ttl=_CLAIM_SECONDS * (name == _CLAIMS))
         return self._buckets[name]
 
+    def exists(self, stream: str) -> bool:
+        async def is_taken(js: Any) -> bool:
+            with suppress(js_errors.NotFoundError):
+                return bool(await js.find_stream_name_by_subject(stream))
+            return False
+
+        return self._run(is_taken)
+
     def partitions(self, stream: str) -> list[Span]:
         info = self._run(self._info, stream)
         return [Span(stream, "0", _identity(info), max(0, info.state.first_seq - 1), info.state.last_seq)]
@@ -107,8 +122,14 @@ class JetStream(Transport):
 
     def fetch(self, span: Span, size: int) -> Iterator[Messages]:
         async def consumer(js: Any) -> Any:
+            config = (await self._info(js, span.stream)).config
+            if config.retention != api.RetentionPolicy.LIMITS:
+                raise StreamError(
+                    f"The JetStream stream {config.name!r} deletes messages as they are delivered, so a run that "
+                    "fails would lose them. Read from a stream whose retention is 'limits'."
+                )
             return await js.add_consumer(
-                (await self._info(js, span.stream)).config.name,
+                config.name,
                 deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
                 opt_start_seq=span.start + 1,
                 ack_policy=api.AckPolicy.NONE,
@@ -122,6 +143,8 @@ class JetStream(Transport):
             while reached < span.end:
                 found = self._run(self._pull, info, span.end - reached, min(size, _IN_FLIGHT_BYTES))
                 if not found:
+                    if self._run(_next_offset, info, reached) < span.end:
+                        raise UnreachableError(f"{self.server.url}: a replica of {span.stream!r} is behind.")
                     return
                 facts = _facts([message.reply for message in found])
                 delivered, reached = delivered + len(found), facts["sequence"][-1]
@@ -143,6 +166,8 @@ class JetStream(Transport):
             found = await _replies(js._nc, subject, [request], count)
             status = {} if found[-1].reply else found.pop().headers
             cause = status.get("Description", "")
+            if most := re.search(r"Exceeded MaxRequestBatch of (\d+)", cause):
+                return await self._pull(js, consumer, int(most[1]), size)
             if status and status["Status"] not in ("404", "408") and not re.search("MaxBytes|Batch Completed", cause):
                 raise UnreachableError(f"{self.server.url}: {cause or status['Status']}")
             if found or "MaxBytes" not in cause:
@@ -159,44 +184,33 @@ class JetStream(Transport):
     def publish(self, stream: str, payloads: Sequence[bytes]) -> None:
         async def send(js: Any, some: Sequence[bytes]) -> None:
             for reply in await _replies(js._nc, stream, some, len(some)):
-                if not reply.data or b'"error"' in reply.data:
-                    cause = orjson.loads(reply.data)["error"]["description"] if reply.data else "no stream takes it"
-                    raise StreamError(f"{self.server.url}: a message for {stream!r} was refused: {cause}.")
+                if not reply.data or b'"error":' in reply.data:
+                    error = orjson.loads(reply.data)["error"] if reply.data else {"description": "no stream answers"}
+                    kind = UnreachableError if error.get("code", 429) == 429 else StreamError
+                    raise kind(f"{self.server.url}: a message for {stream!r} was refused: {error['description']}.")
 
         self.create(stream)
         step = max(1, min(_IN_FLIGHT, _IN_FLIGHT_BYTES // max(map(len, [b"x", *payloads]))))
         for start in range(0, len(payloads), step):
             self._run(send, payloads[start : start + step])
 
-    @contextmanager
-    def claim(self, stream: str, group: str, stay: bool = False) -> Iterator[None]:
-        """An entry that expires unless it is renewed, so that a killed reader's claim passes on."""
-        key, released = _key(stream, group), asyncio.Event()
+    def claim(self, stream: str, group: str, stay: bool = False) -> AbstractContextManager[None]:
+        key, revisions = _key(stream, group), list[int]()
 
-        async def keep(bucket: Any, revision: int) -> None:
-            with suppress(nats.errors.Error, OSError):
-                while not released.is_set():
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(released.wait(), _CLAIM_SECONDS / 4)
-                    revision = await bucket.update(key, b"held", last=revision)
-                await bucket.delete(key, last=revision)
-
-        async def take(js: Any) -> Any:
+        async def hold(js: Any, owner: str) -> bool:
             bucket = await self._bucket(js, _CLAIMS)
-            while True:
-                with suppress(js_errors.KeyWrongLastSequenceError):
-                    return asyncio.create_task(keep(bucket, await bucket.create(key, b"held")))
-                await asyncio.sleep(0.05)
+            with suppress(js_errors.KeyWrongLastSequenceError):
+                last, value = revisions[-1:], owner.encode()
+                revisions[:] = [await (bucket.update(key, value, *last) if last else bucket.create(key, value))]
+                return True
+            revisions.clear()
+            return False
 
-        async def release() -> None:
-            released.set()
-            await keeper
+        async def release(js: Any, owner: str) -> None:
+            for revision in revisions:
+                await (await self._bucket(js, _CLAIMS)).delete(key, last=revision)
 
-        keeper = self._run(take)
-        try:
-            yield None
-        finally:
-            asyncio.run_coroutine_threadsafe(release(), get_loop()).result()
+        return leased(partial(self._run, hold), partial(self._run, release), _CLAIM_SECONDS)
 
     def largest(self, stream: str) -> int:
         async def limit(js: Any) -> int:
@@ -258,6 +272,13 @@ async def _replies(client: Any, subject: str, payloads: Sequence[bytes], count: 
         with suppress(nats.errors.Error):
             await inbox.unsubscribe()
     return found
+
+
+async def _next_offset(js: Any, consumer: Any, start: int) -> float:
+    """Of the subject's next message, as the stream's leader has it. A consumer may live on any replica."""
+    with suppress(js_errors.NotFoundError):
+        return (await js.get_msg(consumer.stream_name, start + 1, consumer.config.filter_subject, next=True)).seq - 1
+    return math.inf
 
 
 def _facts(replies: list[str]) -> pl.DataFrame:

@@ -1,6 +1,8 @@
 """What Kinesis producers do to records: KPL's aggregation, and gzip or Snappy."""
 
+import gzip
 import hashlib
+import io
 import zlib
 from contextlib import suppress
 
@@ -12,13 +14,15 @@ _LARGEST = 128 << 20
 
 
 def unpacked(data: bytes, compression: str | None) -> list[bytes]:
-    """A record that only looks packed is given as it is."""
+    """A record that only looks packed, or that would pass 128 MB, is given as it is."""
+    parts, room = [data], _LARGEST
     if data.startswith(_KPL) and hashlib.md5(data[4:-16], usedforsecurity=False).digest() == data[-16:]:
         with suppress(message.DecodeError):
-            return [
-                _inflated(each, compression) for record in _third_fields(data[4:-16]) for each in _third_fields(record)
-            ]
-    return [_inflated(data, compression)]
+            parts = [each for record in _third_fields(data[4:-16]) for each in _third_fields(record)]
+    for at, part in enumerate(parts if compression else []):
+        parts[at] = _inflated(part, compression, room)
+        room = max(0, room - len(parts[at]))
+    return parts
 
 
 def _third_fields(data: bytes) -> list[bytes]:
@@ -27,15 +31,15 @@ def _third_fields(data: bytes) -> list[bytes]:
     return [each.data for each in fields if each.field_number == 3 and isinstance(each.data, bytes)]
 
 
-def _inflated(data: bytes, compression: str | None) -> bytes:
-    with suppress(zlib.error, pa.ArrowException, OSError, StopIteration):
-        if compression and data.startswith(b"\x1f\x8b"):
-            whole = (inflater := zlib.decompressobj(31)).decompress(data, _LARGEST)
-            return whole if inflater.eof else data
+def _inflated(data: bytes, compression: str | None, room: int) -> bytes:
+    with suppress(zlib.error, pa.ArrowException, OSError, EOFError, StopIteration):
+        if data.startswith(b"\x1f\x8b"):
+            whole = gzip.GzipFile(fileobj=io.BytesIO(data)).read(room + 1)
+            return whole if len(whole) <= room else data
         if compression == "snappy":
             head = data[: 1 + next(at for at, byte in enumerate(data[:5]) if byte < 128)]
             size = sum((byte & 127) << 7 * at for at, byte in enumerate(head))
-            return pa.decompress(data, size, "snappy", asbytes=True) if size <= _LARGEST else data
+            return pa.decompress(data, size, "snappy", asbytes=True) if size <= room else data
     return data
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from beam_rda.errors import StreamError
+from beam_rda.errors import StreamError, UnreachableError
 
 NAME = re.compile(r"(?=.{1,200}$)[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*")
 """What is valid both as a NATS subject and as a Kafka topic."""
+MESSAGE_OVERHEAD = 32
+"""What a message counts for in a batch, beside its bytes."""
 
 
 class Span(NamedTuple):
@@ -42,6 +44,9 @@ class Messages(NamedTuple):
 class Transport(ABC):
     counts = True
     """The broker numbers its messages, so a partition's end is known without reading to it."""
+
+    @abstractmethod
+    def exists(self, stream: str) -> bool: ...
 
     @abstractmethod
     def partitions(self, stream: str) -> list[Span]:
@@ -96,11 +101,17 @@ class Transport(ABC):
             # A partition that is added later is read whole, also by a group that began at the end.
             start = known.get(held.partition, held.end if reset == "latest" and not known else held.start)
             if start < held.start:
-                raise gone(held._replace(start=start), held.start, group)
+                raise _gone(held._replace(start=start), held.start, group)
             if start > held.end:
-                raise StreamError(f"The group {group!r} is past the end of {held.source}. {_reset(stream, group)}")
+                raise StreamError(
+                    f"The group {group!r} is past the end of {held.source}. {how_to_reset(stream, group)}"
+                )
             spans.append(held._replace(start=start))
         return spans
+
+    def reset(self, stream: str, group: str, latest: bool) -> None:
+        """Move a group to the oldest message, or to the end."""
+        self.commit(group, [span if latest else self.shortened(span, span.start) for span in self.partitions(stream)])
 
     def lag(self, stream: str, group: str) -> int:
         known = self.positions(stream, group)
@@ -108,8 +119,7 @@ class Transport(ABC):
 
     def after(self, span: Span, start: int, group: str | None) -> Span:
         """What the span's partition now holds from `start` on."""
-        held = self._check_held(span._replace(start=start), group)
-        return held._replace(start=start)
+        return self._check_held(span._replace(start=start, end=start), group)._replace(start=start)
 
     def divided(self, span: Span, count: int) -> list[Span]:
         """Spans of `count` messages that can be read apart."""
@@ -121,11 +131,15 @@ class Transport(ABC):
     def read(self, span: Span, size: int, group: str | None = None) -> Iterator[Messages]:
         """`fetch`, which fails if retention takes messages meanwhile."""
         reached = span.start
-        for messages in self.fetch(span, size):
-            if messages.offsets[-1] + 1 - reached != len(messages.offsets):
-                self._check_held(span._replace(start=reached), group)
-            reached = int(messages.offsets[-1]) + 1
-            yield messages
+        try:
+            for messages in self.fetch(span, size):
+                if messages.offsets[-1] + 1 - reached != len(messages.offsets):
+                    self._check_held(span._replace(start=reached), group)
+                reached = messages.offsets[-1] + 1
+                yield messages
+        except UnreachableError:  # which is all that some brokers say of an offset that they no longer have
+            self._check_held(span._replace(start=reached), group)
+            raise
         if reached < span.end:
             self._check_held(span._replace(start=reached), group)
 
@@ -134,17 +148,19 @@ class Transport(ABC):
         if held is None or held.identity != span.identity:
             raise StreamError(f"The stream {span.stream!r} was deleted while it was read.")
         if held.start > span.start:
-            raise gone(span, held.start, group)
+            raise _gone(span, held.start, group)
+        if held.end < span.end:
+            raise StreamError(f"The broker has lost the end of {span.source}, from offset {held.end}.")
         return held
 
 
-def gone(span: Span, first: int, group: str | None) -> StreamError:
+def _gone(span: Span, first: int, group: str | None) -> StreamError:
     return StreamError(
         f"{first - span.start:,} messages of {span.source}, from offset {span.start}, were deleted before they were "
-        f"read. {_reset(span.stream, group)}".strip()
+        f"read. {how_to_reset(span.stream, group)}".strip()
     )
 
 
-def _reset(stream: str, group: str | None) -> str:
+def how_to_reset(stream: str, group: str | None) -> str:
     command = f"python -m beam_rda streams reset {stream} --group {group}"
     return f"To go on from the oldest that is left, run: {command}" if group else ""

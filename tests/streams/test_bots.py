@@ -1,14 +1,14 @@
 import datetime as dt
 import json
-import subprocess
-import sys
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
 import pytest
+from commands import started
 from services import each_of
-from support import column, command, pipeline, rows
+from support import column, command, eventually, pipeline, rows
 
 import beam_rda as rda
 from beam_rda.streams import reading, system
@@ -146,15 +146,24 @@ def test_the_commands(broker, name):
     assert [command("read-stream-ack", "--name", name, "--group", "g").stdout for _ in range(2)] == [everything, ""]
     send(broker, name, {"c": 1})
     assert [name, "1", "4", "no", "g", "1"] in [line.split() for line in command("streams", "list").stdout.splitlines()]
-    arguments = [sys.executable, "-m", "beam_rda", "read-stream", "--name", name, "--follow"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as follower:
-        printed = "".join(follower.stdout.readline() for _ in range(4))
-        send(broker, name, {"d": 1})
-        printed += follower.stdout.readline()
-        follower.terminate()
-    assert (printed, follower.returncode) == (everything + '{"c": 1}\n{"d": 1}\n', 130)
+    Path("printed").touch()
+    follower = started("read-stream", "--name", name, "--follow", stdout="printed")
+    eventually(lambda: Path("printed").read_text() == everything + '{"c": 1}\n')
+    send(broker, name, {"d": 1})
+    eventually(lambda: Path("printed").read_text() == everything + '{"c": 1}\n{"d": 1}\n')
+    follower.terminate()
+    follower.join()
+    assert follower.exitcode == 130
     assert command("streams", "rm", name).returncode == 0
     assert "There is no stream" in command("streams", "rm", name).stderr
+
+
+@pytest.mark.parametrize("broker", ["embedded"], indirect=True)
+def test_a_look_at_a_misspelt_stream_says_so_and_makes_none(broker):
+    send(broker, "events", {"a": 1})
+    result = command("read-stream", "--name", "evnts")
+    assert (result.stdout, result.stderr) == ("", "There is no stream 'evnts' yet. Did you mean 'events'?\n")
+    assert list(broker.streams()) == ["events"]
 
 
 def test_runs_report_to_the_system_streams_without_values_or_secrets(monkeypatch):
@@ -187,5 +196,8 @@ def test_runs_report_to_the_system_streams_without_values_or_secrets(monkeypatch
 
 def test_a_failure_of_the_system_streams_fails_no_job(monkeypatch):
     monkeypatch.delenv("RDA_SYSTEM_STREAMS")
-    rda.run(rda.Empty(), rda.AddRow(a=1), rda.SaveFile("out.csv"), streams="nats://127.0.0.1:9")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"nats://127.0.0.1:{closed.getsockname()[1]}"
+        rda.run(rda.Empty(), rda.AddRow(a=1), rda.SaveFile("out.csv"), streams=url)
     assert Path("out.csv").read_text() == "a\n1\n"

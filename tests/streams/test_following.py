@@ -1,9 +1,8 @@
 """Runs that do not end: kills and restarts against a ledger of ids, and the unbounded source on real runners."""
 
 import json
+import os
 import random
-import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -23,10 +22,6 @@ from beam_rda.launch.running import Launch
 from beam_rda.streams.connecting import broker_at, connect
 
 
-def start(*arguments, **settings):
-    return subprocess.Popen([sys.executable, "-m", "beam_rda", *arguments], stderr=Path("log").open("a"), **settings)
-
-
 @pytest.mark.parametrize("kind", each_of("(embedded)", "nats", "kafka"))
 def test_kills_and_a_restart_of_the_broker_lose_double_and_invent_nothing(kind, tmp_path, monkeypatch, request):
     own = [kind] * (kind != "embedded"), tmp_path / "servers"
@@ -40,24 +35,26 @@ def test_kills_and_a_restart_of_the_broker_lose_double_and_invent_nothing(kind, 
         " --> @files:savefile filename = out.csv --> @rn:write-stream name = on"
     )
     ids = iter(range(10**9))
+    if kind == "nats":  # whoever claims first sets how soon a killed reader's claim lapses
+        monkeypatch.setattr("beam_rda.streams.jetstream._CLAIM_SECONDS", 2)
+        with broker.claim("in", "first"):
+            pass
 
     def offer(count):
         offered.update(some := [next(ids) for _ in range(count)])
         return some, [b'{"id":%d}' % each for each in some]
 
+    os.mkfifo("pipe")
     for turn in range(3):
-        reader, writer = (
-            started("run", "job.rda", "--follow"),
-            start("write-stream", "--name", "in", stdin=subprocess.PIPE),
-        )
+        reader, writer = started("run", "job.rda", "--follow"), started("write-stream", "--name", "in", stdin="pipe")
+        pipe = os.open("pipe", os.O_WRONLY)
         reached = broker.positions("in", "g")
         while broker.positions("in", "g") == reached or chance.random() < 0.9:
             assert reader.is_alive(), Path("log").read_text()
             some, payloads = offer(20)
             broker.publish("in", payloads)
             acknowledged.update(some)
-            writer.stdin.write(b"\n".join([*offer(5)[1], b""]))
-            writer.stdin.flush()
+            os.write(pipe, b"\n".join([*offer(5)[1], b""]))
             time.sleep(0.05)
         writer.kill()
         if turn == 2:
@@ -67,7 +64,8 @@ def test_kills_and_a_restart_of_the_broker_lose_double_and_invent_nothing(kind, 
             eventually(lambda: broker.lag("in", "g") == 0)
         reader.kill()
         reader.join()
-        writer.communicate()
+        writer.join()
+        os.close(pipe)
     rda.run("job.rda")
     held = sorted(column("id", rda.ReadStream("in", "-")))
     assert acknowledged <= set(held) <= offered
@@ -78,11 +76,15 @@ def test_kills_and_a_restart_of_the_broker_lose_double_and_invent_nothing(kind, 
 
 def test_files_can_be_followed_too_and_other_input_cannot():
     Path("job.rda").write_text("@files:loadfile filename = '*.log' & new_only = yes")
-    with start("run", "job.rda", "--follow", stdout=subprocess.PIPE) as follower:
-        for name in "ab":
-            Path(f"{name}.log").write_text(f"{name}\n")
-            assert json.loads(follower.stdout.readline()) == {"raw": name}
-        follower.terminate()
+    Path("printed").touch()
+    follower = started("run", "job.rda", "--follow", stdout="printed")
+    for count, name in enumerate("ab", 1):
+        Path("new").write_text(f"{name}\n")
+        Path("new").rename(f"{name}.log")
+        eventually(lambda count=count: Path("printed").read_text().count("\n") == count)
+    follower.terminate()
+    follower.join()
+    assert [*map(json.loads, Path("printed").read_text().splitlines())] == [{"raw": "a"}, {"raw": "b"}]
     with pytest.raises(rda.ParameterError, match="nothing to follow"):
         rda.run(rda.Empty(), follow=True)
 

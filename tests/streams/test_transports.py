@@ -2,8 +2,11 @@
 
 import datetime as dt
 import json
+import secrets
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import AsyncMock
 
 import pytest
 import servers
@@ -12,6 +15,7 @@ from services import address, each_of
 from support import column, command
 
 import beam_rda as rda
+from beam_rda.errors import UnreachableError
 from beam_rda.streams import kafka
 from beam_rda.streams.embedded import EmbeddedLog
 from beam_rda.streams.jetstream import JetStream
@@ -22,9 +26,10 @@ def payloads(broker, span, size=1 << 20):
 
 
 def test_a_stream_exists_from_first_use(broker, name):
+    assert not broker.exists(name)
     [span] = broker.partitions(name)
     assert (span.start, span.end, broker.positions(name, "g"), payloads(broker, span)) == (0, 0, {}, [])
-    assert broker.streams()[name] == []
+    assert (broker.exists(name), broker.streams()[name]) == (True, [])
 
 
 @pytest.mark.parametrize("size", [1, 1000, 1 << 20])
@@ -54,6 +59,23 @@ def test_each_group_has_its_position(broker, name):
     assert [span.end - span.start for span in broker.unread(name, "new", "latest")] == [0]
 
 
+def test_a_group_is_reset_to_either_end(broker, name):
+    broker.publish(name, [b"a"])
+    broker.reset(name, "g", latest=True)
+    broker.publish(name, [b"b"])
+    assert payloads(broker, *broker.unread(name, "g", "earliest")) == [b"b"]
+    broker.reset(name, "g", latest=False)
+    assert payloads(broker, *broker.unread(name, "g", "latest")) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("broker", each_of("(embedded)", "nats", "kafka"), indirect=True)
+def test_a_span_whose_end_the_broker_has_lost_is_an_error(broker, name):
+    broker.publish(name, [b"a", b"b"])
+    [span] = broker.partitions(name)
+    with pytest.raises(rda.StreamError, match=f"has lost the end of {name}/0, from offset 2"):
+        payloads(broker, span._replace(start=3, end=5))
+
+
 def test_the_largest_message_passes(broker, name):
     big = b"x" * min(broker.largest(name), 4 << 20)
     broker.publish(name, [b"a", big, big, b"b"])
@@ -65,10 +87,13 @@ def test_a_stream_that_is_made_again_is_another(broker, name):
     [old] = broker.partitions(name)
     broker.commit("g", [old])
     broker.delete(name)
-    time.sleep(0.5)
+    time.sleep(0.5 if broker.counts else 1.1)  # Kinesis tells the time of creation in seconds
     broker.publish(name, [b"b"])
     [new] = broker.unread(name, "g", "earliest")
     assert (new.identity != old.identity, payloads(broker, new)) == (True, [b"b"])
+    if isinstance(broker, EmbeddedLog):
+        with pytest.raises(rda.StreamError, match="was deleted while it was read"):
+            payloads(broker, old)
 
 
 def test_many_writers_at_once(broker, name):
@@ -127,6 +152,45 @@ def test_kafkas_own_clients_partitions_and_transactions(broker, name):
     consumer.close()
 
 
+@pytest.mark.kafka
+@pytest.mark.parametrize("broker", ["kafka"], indirect=True)
+def test_a_topic_with_a_small_limit_and_a_time_in_the_wrong_unit(broker, name):
+    config = {"max.message.bytes": "5000", "message.timestamp.after.max.ms": str(2**63 - 1)}
+    broker._asked(lambda: broker._admin.create_topics([kafka.admin.NewTopic(name, 1, config=config)]))
+    broker.publish(name, given := [secrets.token_hex(50).encode() for _ in range(500)])
+    producer = kafka.kafka.Producer({"bootstrap.servers": address("kafka"), "log_level": 0})
+    producer.produce(name, None, timestamp=time.time_ns())
+    producer.flush()
+    assert column("raw", rda.ReadStream(name, "-")) == [*map(bytes.decode, given), ""]
+
+
+@pytest.mark.nats
+@pytest.mark.parametrize("broker", ["nats"], indirect=True)
+def test_a_stream_that_deletes_what_it_delivers_is_not_read(broker, name):
+    async def make(js):
+        await js.add_stream(name=name.replace(".", "_"), subjects=[name], retention="interest")
+        await js.add_consumer(name.replace(".", "_"), durable_name="theirs")
+
+    broker._run(make)
+    broker.publish(name, [b"a"])
+    with pytest.raises(rda.StreamError, match="deletes messages as they are delivered"):
+        column("raw", rda.ReadStream(name))
+
+
+@pytest.mark.nats
+@pytest.mark.parametrize("broker", ["nats"], indirect=True)
+def test_a_consumer_with_a_limit_on_pulls_or_on_a_replica_that_is_behind(broker, name, monkeypatch):
+    from nats.js.api import ConsumerConfig
+
+    as_dict = ConsumerConfig.as_dict
+    monkeypatch.setattr(ConsumerConfig, "as_dict", lambda config: as_dict(config) | {"max_batch": 2})
+    broker.publish(name, [b"a", b"b", b"c"])
+    assert payloads(broker, *broker.partitions(name)) == [b"a", b"b", b"c"]
+    monkeypatch.setattr(broker, "_pull", AsyncMock(return_value=[]))
+    with pytest.raises(UnreachableError, match="is behind"):
+        payloads(broker, *broker.partitions(name))
+
+
 @pytest.mark.nats
 @pytest.mark.parametrize("broker", ["nats"], indirect=True)
 def test_a_subject_of_someone_elses_jetstream_stream(broker, name):
@@ -163,5 +227,8 @@ def test_tls_is_verified_and_credentials_are_checked_and_never_shown(kind, name,
 @pytest.mark.parametrize("kind", ["nats", "kafka"])
 def test_a_broker_that_is_not_there_is_named(kind, monkeypatch):
     monkeypatch.setattr(kafka, "PATIENCE_SECONDS", 1)
-    with pytest.raises(rda.StreamError, match=f"{kind}://127.0.0.1:9: "):
-        rda.run(rda.ReadStream("a"), streams=f"{kind}://127.0.0.1:9")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"{kind}://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(rda.StreamError, match=f"{url}: "):
+            rda.run(rda.ReadStream("a"), streams=url)
