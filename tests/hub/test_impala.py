@@ -235,6 +235,10 @@ def test_only_the_listed_files_are_added_and_only_if_they_are_whole(hub, impala)
         hub.lake.commit(loading, layout, [staged._replace(rows=3)])
     hub.lake.commit(loading, layout, [staged])
     hub.lake.discard(loading)
+    rival = Loading(hub.table, f"8{hub.table[2:]}", [Load("x")], [])
+    with pytest.raises(rda.DatabaseError, match="another run has just loaded the same input"):
+        hub.lake.commit(rival, layout, hub.lake.stage(rival, layout, given))
+    hub.lake.discard(rival)
     assert hub.ids() == [1, 2]
 
     late = Loading(hub.table, f"9{hub.table[2:]}", [], [])

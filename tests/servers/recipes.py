@@ -2,10 +2,12 @@
 
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +17,8 @@ USER, PASSWORD = "tester", "not-a-real-secret"
 _LOGGER = "org.slf4j:slf4j-simple:2.0.16"
 _SBIN = f"{os.environ['PATH']}:/usr/sbin"
 JAVA = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
+_PORTS = random.SystemRandom().sample(range(20_000, 32_000), 12_000)
+"""Below those that the system hands out, one of which could be taken while a slow server starts."""
 
 
 @dataclass
@@ -27,10 +31,9 @@ class Site:
     def port(self, name="main"):
         """The server is taken to be up once its main port listens."""
         while name not in self.ports:
-            with socket.socket() as probe:
-                probe.bind(("127.0.0.1", 0))
-                if (port := probe.getsockname()[1]) not in self.ports.values():
-                    self.ports[name] = port
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("127.0.0.1", port := _PORTS.pop()))
+                self.ports[name] = port
         return self.ports[name]
 
     def beside(self, name):
