@@ -12,8 +12,9 @@ from weakref import WeakKeyDictionary
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions, TypeOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.transforms import core
+from apache_beam.transforms import core, userstate
 
+from beam_rda.core.bot import _Work
 from beam_rda.errors import ParameterError, suggest
 
 _LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
@@ -34,7 +35,7 @@ class _Options(PipelineOptions):
 
 
 @cache
-def _remember_signatures() -> None:
+def _spare_inspections() -> None:
     """Beam inspects every method of every DoFn eight times, which is a third of the time of a long, small job."""
     inspected, known = core.get_function_args_defaults, WeakKeyDictionary[Any, Any]()
 
@@ -45,14 +46,22 @@ def _remember_signatures() -> None:
             known[function.__func__] = inspected(function)
         return tuple(map(list, known[function.__func__]))
 
-    core.get_function_args_defaults = remembered
+    def state_of(dofn: Any, searched: Any = userstate.get_dofn_specs) -> Any:
+        """These two have only `process`, which would ask for state or a timer by a default value."""
+        is_plain = type(dofn) in (core.CallableWrapperDoFn, _Work) and not any(
+            isinstance(default, beam.DoFn.StateParam | beam.DoFn.TimerParam)
+            for default in core.get_function_arguments(dofn, "process")[1]
+        )
+        return (set(), set()) if is_plain else searched(dofn)
+
+    core.get_function_args_defaults, userstate.get_dofn_specs = remembered, state_of
 
 
 def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     """`DirectRunner` would download Prism, so it, like no runner at all, means threads in this process."""
     if any(flag.startswith("--checkpointing_interval") for flag in flags):
         flags = ["--shutdown_sources_after_idle_ms=0", *flags]  # or else Flink never gets past a graph's start
-    _remember_signatures()
+    _spare_inspections()
     options = _Options(list(flags))
     runner = options.view_as(StandardOptions).runner
     if (runner and runner.lower()) not in _LOCAL_RUNNERS:
