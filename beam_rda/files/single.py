@@ -130,7 +130,7 @@ def _replace(staged: Staged) -> None:
     ledger = _ledger_url(staged.url)
     if stored := manifest.read_stored(ledger, LEDGER_VERSION):
         base, loads = held_by(staged.url)
-        contents = {base or "": loads} | {_digest(staged.staged): []}
+        contents: dict[str | None, list[Load]] = {base or "": loads, _digest(staged.staged): []}
         publishing.replace_file(ledger, manifest.encode_stored({"contents": contents}, LEDGER_VERSION))
     publishing.move(staged.staged, staged.url)
     if stored:
