@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import stat
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,12 +19,18 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAGIC = re.compile(r"[*?\[]")
 
 
-def is_file(url: str) -> bool:
-    """fsspec's own `isfile` says no whenever a store fails to answer."""
+def kind_of(url: str) -> str | None:
+    """file, directory or other. fsspec's own `isfile` and `isdir` say no whenever a store fails to answer."""
     system, path = locate(url)
     with explained(url, "read"), suppress(FileNotFoundError, NotADirectoryError):
-        return Path(path).is_file() if is_local(url) else system.info(path)["type"] == "file"
-    return False
+        if not is_local(url):
+            return system.info(path)["type"]
+        return {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}.get(stat.S_IFMT(Path(path).stat().st_mode), "other")
+    return None
+
+
+def is_file(url: str) -> bool:
+    return kind_of(url) == "file"
 
 
 def list_files(name: str, required: bool = True) -> list[File]:
@@ -34,12 +41,12 @@ def list_files(name: str, required: bool = True) -> list[File]:
     system, path = locate(url)
     with explained(name, "read"):
         system.invalidate_cache()
-        if is_file(url):
+        if (kind := kind_of(url)) == "file":
             return [_file(system, url, system.info(path))]
-        if system.exists(path) and not system.isdir(path):
+        if kind == "other":
             raise FileError(f"{shown(name)}: cannot read a pipe or a device. Save its content to a file first.")
-        root = path if system.isdir(path) else _MAGIC.split(path)[0].rpartition("/")[0]
-        if root == path:
+        root = path if kind else _MAGIC.split(path)[0].rpartition("/")[0]
+        if kind:
             matches = {path: {"type": "directory"}}
         else:
             matches = _matching(system, root, path[len(root) :].lstrip("/")) if _MAGIC.search(path) else {}

@@ -128,13 +128,16 @@ class SingleFile:
 def _replace(staged: Staged) -> None:
     """If a ledger outlives this, it must not pass the old content's loads on to the new."""
     ledger = _ledger_url(staged.url)
-    if stored := manifest.read_stored(ledger, LEDGER_VERSION):
+    try:
+        has_ledger = is_file(ledger)
+    except FileError:  # S3 refuses to say that an object is missing to one who may not list the bucket
+        has_ledger = False
+    if has_ledger:
         base, loads = held_by(staged.url)
         contents: dict[str | None, list[Load]] = {base or "": loads, _digest(staged.staged): []}
         publishing.replace_file(ledger, manifest.encode_stored({"contents": contents}, LEDGER_VERSION))
     publishing.move(staged.staged, staged.url)
-    if stored:
-        publishing.remove(ledger)
+    publishing.remove(ledger)
 
 
 def _append(staged: Staged, ledger: dict[str, list[Load]]) -> None:

@@ -4,7 +4,7 @@ import re
 
 from beam_rda.core import manifest, publishing
 from beam_rda.core.storage import explained, locate
-from beam_rda.files.listing import is_file
+from beam_rda.files.listing import is_file, kind_of
 
 NAME = re.compile(r"\w[\w. -]{0,150}")
 
@@ -17,7 +17,7 @@ def stored_names(workspace: str) -> list[str]:
     system, path = locate(f"{workspace}/datasets")
     with explained(workspace, "read"):
         system.invalidate_cache()
-        folders = system.ls(path, detail=False) if system.isdir(path) else []
+        folders = system.ls(path, detail=False) if kind_of(f"{workspace}/datasets") == "directory" else []
     names = filter(NAME.fullmatch, (folder.rstrip("/").rpartition("/")[2] for folder in folders))
     return sorted(name for name in names if is_file(f"{folder_of(name, workspace)}/{manifest.NAME}"))
 
