@@ -55,6 +55,8 @@ from beam_rda.errors import (
 from beam_rda.files.datasets import Concat, ConcatInputDataset, Recall, Save
 from beam_rda.files.loadfile import LoadFile
 from beam_rda.files.savefile import SaveFile
+from beam_rda.hub.tables import HubQuery, HubRetain
+from beam_rda.hub.writing import HubWrite
 from beam_rda.launch.graph import Steps
 from beam_rda.launch.library import collect, inventory_of, run, run_ruleset
 from beam_rda.streams.persistent.bots import CreatePersistentStream, PstreamDeleteDataByQuery, QueryPersistentStream
@@ -114,6 +116,9 @@ __all__ = [
     "Head",
     "Hist",
     "HistGroupby",
+    "HubQuery",
+    "HubRetain",
+    "HubWrite",
     "Implode",
     "InventoryError",
     "KeyedBot",

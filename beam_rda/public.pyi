@@ -56,6 +56,9 @@ from beam_rda.bots.aggregation import GroupBy as _GroupBy
 from beam_rda.bots.rows import Head as _Head
 from beam_rda.bots.aggregation import Hist as _Hist
 from beam_rda.bots.aggregation import HistGroupby as _HistGroupby
+from beam_rda.hub.tables import HubQuery as _HubQuery
+from beam_rda.hub.tables import HubRetain as _HubRetain
+from beam_rda.hub.writing import HubWrite as _HubWrite
 from beam_rda.bots.reshaping import Implode as _Implode
 from beam_rda.errors import InventoryError as InventoryError
 from beam_rda.core.shapes import KeyedBot as KeyedBot
@@ -171,6 +174,9 @@ __all__ = [
     "Head",
     "Hist",
     "HistGroupby",
+    "HubQuery",
+    "HubRetain",
+    "HubWrite",
     "Implode",
     "InventoryError",
     "KeyedBot",
@@ -1024,6 +1030,65 @@ class HistGroupby(_HistGroupby):
         interval: str | timedelta,
         groupby: str | Sequence[str],
         align: bool = True,
+        **hints: Unpack[_Hints],
+    ) -> None: ...
+
+class HubQuery(_HubQuery):
+    r"""The rows of a lake table that match a CFXQL query. Partitions and files that cannot match are not read.
+
+    profile: A YAML file that says where tables live. By default `$RDA_HUB_PROFILE`, or Iceberg in the workspace.
+    """
+    def __init__(
+        self,
+        table: str | PathLike[str],
+        query: str | PathLike[str] = '*',
+        profile: Any = None,
+        **hints: Unpack[_Hints],
+    ) -> None: ...
+
+class HubRetain(_HubRetain):
+    r"""Drop a lake table's partitions that lie wholly before a time, once every step has succeeded. Rows pass on.
+
+    before: A time, such as `2026-01-01`.
+
+    keep: Or how far back to keep, such as `90d` or `6 months`.
+
+    profile: A YAML file that says where tables live. By default `$RDA_HUB_PROFILE`, or Iceberg in the workspace.
+    """
+    def __init__(
+        self,
+        table: str | PathLike[str],
+        before: str | PathLike[str] | None = None,
+        keep: str | PathLike[str] | None = None,
+        profile: Any = None,
+        **hints: Unpack[_Hints],
+    ) -> None: ...
+
+class HubWrite(_HubWrite):
+    r"""Add rows to a lake table in one commit. A missing table is made. The same input again adds nothing. Rows pass
+    on.
+
+    partition_by: For a new table: `hour(c)`, `day(c)`, `month(c)`, `year(c)` or plain columns.
+
+    mapping: `'field:column,...'`. Other fields go to the column of their name, whatever its letter case.
+
+    unknown: `fail`, `add`, `ignore`. What to do about a field that has no column.
+
+    timezone: For times that name none.
+
+    profile: A YAML file that says where tables live. By default `$RDA_HUB_PROFILE`, or Iceberg in the workspace.
+
+    load_id: Names this input, so that appending it again adds nothing. Files are known by their content without it.
+    """
+    def __init__(
+        self,
+        table: str | PathLike[str],
+        partition_by: Any = None,
+        mapping: Any = None,
+        unknown: Literal['fail', 'add', 'ignore'] = 'fail',
+        timezone: str = 'UTC',
+        profile: Any = None,
+        load_id: str | PathLike[str] | None = None,
         **hints: Unpack[_Hints],
     ) -> None: ...
 

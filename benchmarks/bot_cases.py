@@ -264,6 +264,34 @@ df['site'] = pd.Categorical.from_codes(found, [site for _, site in sites])""",
         "@dm:redact columns = ip & kinds = ip",
         r"df['ip'] = df.ip.str.replace(r'\d+\.\d+\.\d+\.\d+', lambda found: '*' * len(found[0]), regex=True)",
     ),
+    "dm:copy-columns": Case("@dm:copy-columns from = host & to = node", "df['node'] = df.host", _add("host AS node")),
+    "dm:manipulate-string": Case(
+        "@dm:manipulate-string from = message & to = loud & func = upper",
+        "df['loud'] = df.message.str.upper()",
+        _add("upper(message) AS loud"),
+    ),
+    "dm:string-to-columns": Case(
+        "@dm:string-to-columns from = time & to = 'day,clock' & seps = ' '",
+        "df[['day', 'clock']] = df.time.str.split(' ', expand=True)",
+        _add("split_part(time, ' ', 1) AS day", "split_part(time, ' ', 2) AS clock"),
+    ),
+    "dm:to-json": Case(
+        "@dm:to-json output_column = doc & include_columns = 'host,status' & keep_original_columns = yes",
+        "df['doc'] = df[['host', 'status']].to_json(orient='records', lines=True).splitlines()",
+        _add("to_json({'host': host, 'status': status})::VARCHAR AS doc"),
+    ),
+    "dm:melt": Case(
+        "@dm:melt id_cols = id & value_cols = 'host,ip'",
+        "df = df.melt('id', ['host', 'ip'])",
+        "UNPIVOT (SELECT id, host, ip FROM t) ON host, ip INTO NAME variable VALUE value",
+    ),
+    "dm:recall-query": _filter("@dm:recall-query name = events & query =")._replace(
+        step="""@dm:recall-query name = events & query = "status >= 500 and host != 'web1'" """
+    ),
+    "dm:metadata": Case("@dm:metadata", None),
+    "dm:sleep": Case("@dm:sleep seconds = 0", None),
+    "dm:gc": Case("@dm:gc", None),
+    "dm:set-tracing-context": Case("@dm:set-tracing-context job = one", None),
     "dm:hist": Case(
         "@dm:hist timestamp = time & interval = 1h",
         f"{_HIST}.resample('1h', on='time').size().reset_index(name='count')",

@@ -1,5 +1,6 @@
 """Short ways to run bots, for the tests."""
 
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -55,8 +56,9 @@ def stream_pipeline(*flags):
 def prepare(text, workspace=".rda"):
     """Examples that use up a stream, or the like, each start from the same workspace."""
     shutil.rmtree(workspace, ignore_errors=True)
-    if "= 'events'" in text:
-        rda.run("prepare.rda", params={"workspace": workspace}, workspace=workspace)
+    for file, word in (("prepare.rda", "(?<!table) = 'events'"), ("prepare-hub.rda", "table = 'events'")):
+        if re.search(word, text):
+            rda.run(file, params={"workspace": workspace}, workspace=workspace)
 
 
 def eventually(check, seconds=60):

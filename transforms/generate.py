@@ -23,8 +23,8 @@ _INTRODUCTION = """# The bots
 
 Generated from the bots' declarations by `python transforms/generate.py`.
 
-Each example reads [sample/events.jsonl](sample/events.jsonl), or what [sample/prepare.rda](sample/prepare.rda) makes of
-it, and shows its result without the columns that it left
+Each example reads [sample/events.jsonl](sample/events.jsonl), or what [sample/prepare.rda](sample/prepare.rda) or
+[sample/prepare-hub.rda](sample/prepare-hub.rda) makes of it, and shows its result without the columns that it left
 alone. In Python a bot has the same parameters, with lists and booleans where text has `'a,b'` and `'yes'`, and `from_`
 for `from`. Every bot accepts the hints `_max_procs`, `cache` and `cache_refresh_seconds`, and the suffix `-multi-proc`.
 None of them changes anything, since every bot already uses every core.
@@ -43,7 +43,8 @@ def result_of(text: str) -> Any:
     ):
         shutil.copytree(HERE / "sample", folder, dirs_exist_ok=True)
         if "= 'events'" in text:
-            rda.run("prepare.rda", params={"workspace": ".rda"}, workspace=".rda")
+            file = "prepare-hub.rda" if "hub:" in text else "prepare.rda"
+            rda.run(file, params={"workspace": ".rda"}, workspace=".rda")
         with Launch(Plan.of(text), workspace=".rda") as launch:
             launch.go(show=True)
             return stack(launch.frames())

@@ -47,6 +47,9 @@
     RdaHead: beam_rda.beam_yaml.RdaHead
     RdaHist: beam_rda.beam_yaml.RdaHist
     RdaHistGroupby: beam_rda.beam_yaml.RdaHistGroupby
+    RdaHubQuery: beam_rda.beam_yaml.RdaHubQuery
+    RdaHubRetain: beam_rda.beam_yaml.RdaHubRetain
+    RdaHubWrite: beam_rda.beam_yaml.RdaHubWrite
     RdaImplode: beam_rda.beam_yaml.RdaImplode
     RdaLoadFile: beam_rda.beam_yaml.RdaLoadFile
     RdaLogarchiveReplay: beam_rda.beam_yaml.RdaLogarchiveReplay

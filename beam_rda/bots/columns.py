@@ -22,11 +22,14 @@ from beam_rda.values.text import as_text, blank_of
 
 def matching(bot: RowBot, frame: pl.DataFrame, include: str | None, exclude: str | None = None) -> list[str]:
     """The columns whose names start with a match of `include` and not of `exclude`."""
-    names = pl.Series(visible(frame), dtype=pl.String)
-    if include is not None:
-        names = names.filter(regex.compiled(include).test(names, "match")[0])
-        if names.is_empty() and not bot.batch.open:
-            raise ColumnError(f"No column matches {include!r}.{suggest(include.strip('^$'), visible(frame))}")
+    if include is not None and not bot.batch.open and not chosen(visible(frame), include, None):
+        raise ColumnError(f"No column matches {include!r}.{suggest(include.strip('^$'), visible(frame))}")
+    return chosen(visible(frame), include, exclude)
+
+
+def chosen(every: list[str], include: str | None, exclude: str | None) -> list[str]:
+    names = pl.Series(every, dtype=pl.String)
+    names = names if include is None else names.filter(regex.compiled(include).test(names, "match")[0])
     return (names if exclude is None else names.filter(~regex.compiled(exclude).test(names, "match")[0])).to_list()
 
 

@@ -37,6 +37,9 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     example = "@dm:grok  column = 'message' & pattern = '%{WORD:verb} %{URIPATH:path} took %{INT:ms:int}ms'"
 
+    needed = None
+    """If it is set, it tells which captures a later step looks at."""
+
     column: Column = "raw"
     pattern: Annotated[list[Text], several, Field(min_length=1)] | None = None
     """Given several times, or as a list, the patterns are tried in order."""
@@ -75,7 +78,7 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
         if patterns not in self._matchers:
             if len(self._matchers) > 4096:
                 self._matchers.clear()
-            self._matchers[patterns] = Matcher(patterns, library.built_in() | self.loaded)
+            self._matchers[patterns] = Matcher(patterns, library.built_in() | self.loaded, self.needed)
         self._used.append(self._matchers[patterns])
         return self._matchers[patterns]
 

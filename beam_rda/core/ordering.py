@@ -22,6 +22,7 @@ from beam_rda.values.types import Findings, final_schema, is_mixed, merge_findin
 Keys = Callable[[Batch], pl.DataFrame]
 """Gives a batch's sort keys. Rows with equal keys fall in one range."""
 
+_BATCHES_PER_RANGE = 6
 _SAMPLES_PER_BATCH = 64
 _MAX_SAMPLES = 32_768
 _DESCENDING = " descending"
@@ -61,7 +62,10 @@ def sorting(keys: pl.DataFrame) -> pl.Series:
 
 def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
     """The rows cut into ranges of their keys, each small enough for one worker, as (number, batch)."""
-    held = barrier.hold(step, "Hold for ranges", rows.batches)
+    size = step.batch_bytes * _BATCHES_PER_RANGE
+    # Each held batch is cut into a piece for every range, so both are made large.
+    holding = barrier.Bundling(step, barrier.size_of, size, lambda waiting, *_: [Parcel.of(step, merged(waiting))])
+    held = barrier.untyped(rows.batches | "Hold for ranges" >> beam.ParDo(holding))
     if barrier.partition_count(step, rows) == 1 or not rows.bounded:  # a late pane would give a second set of bounds
         return barrier.gather(step, "One range", held | "To one range" >> beam.Map(lambda parcel: (0, parcel)))
 
@@ -93,7 +97,7 @@ def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
     samples = barrier.combine(
         step, "Sample", barrier.untyped(rows.batches | "Take samples" >> beam.Map(sample)), thinned
     )
-    bounds = samples | "Bounds" >> beam.Map(lambda found: thinned([found], step.batch_bytes * 4).drop(_BYTES)[1:])
+    bounds = samples | "Bounds" >> beam.Map(lambda found: thinned([found], size).drop(_BYTES)[1:])
     return barrier.gather(
         step, "Ranges", held | "To ranges" >> beam.FlatMap(scatter, beam.pvalue.AsSingleton(barrier.untyped(bounds)))
     )

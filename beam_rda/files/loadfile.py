@@ -241,9 +241,7 @@ def _batches(
         yield from rejects
     if spared := reading.left_out(task, options, count):
         step.count(added=spared, out=spared)
-        dataclasses.replace(step, label=step.label[: step.label.rfind("/") + 1] + options.needed.label).count(
-            in_=spared, dropped=spared
-        )
+        dataclasses.replace(step, label=step.label.replace(*options.needed.labels)).count(in_=spared, dropped=spared)
     if (number, at) == (0, 0):
         yield barrier.closing_batch(step, settled.schema)
 

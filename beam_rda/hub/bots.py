@@ -1,1 +1,3 @@
 """Importing this module registers the hub's bots."""
+
+from beam_rda.hub import tables, writing  # noqa: F401

@@ -10,6 +10,7 @@ from beam_rda.core.run import Run
 from beam_rda.launch import ending
 from beam_rda.launch.flow import Flow
 from beam_rda.launch.jobs import Jobs
+from beam_rda.launch.narrowing import narrowed
 from beam_rda.launch.plan import Plan
 
 
@@ -32,7 +33,7 @@ class Steps(beam.PTransform):
         run.staged = [] if self.plan.has_control else outer
         try:
             jobs = Jobs(given.pipeline, self.plan, None, given=given)
-            output, staged = jobs.output(*Flow(jobs).run(self.plan)), run.staged
+            output, staged = jobs.output(*Flow(jobs).run(narrowed(self.plan, run.now, with_rejects=False))), run.staged
         finally:
             run.staged = outer
         if self.plan.has_control:

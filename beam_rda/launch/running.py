@@ -21,6 +21,7 @@ from beam_rda.launch import ending
 from beam_rda.launch.checking import Check
 from beam_rda.launch.flow import At, Flow
 from beam_rda.launch.jobs import Jobs, as_written
+from beam_rda.launch.narrowing import narrowed
 from beam_rda.launch.options import make_pipeline
 from beam_rda.launch.places import has_position
 from beam_rda.launch.plan import Plan
@@ -117,7 +118,7 @@ class Launch:
             jobs = Jobs(self.pipeline, self.plan, self._next, rejects, with_rows)
             self.closing.callback(jobs.close)
             try:
-                jobs.finish(*Flow(jobs).run(self.plan), show, limit)
+                jobs.finish(*Flow(jobs).run(narrowed(self.plan, self.run.now, rejects is not None)), show, limit)
                 self._run_job(jobs.positions, is_last=True)
             except _RewindError:  # a killed run got that far, and sums cannot be told apart by row
                 first = self.run

@@ -8,13 +8,12 @@ import openpyxl
 import polars as pl
 import pytest
 import requests
-import servers
 from commands import command, started
 from hypothesis import given
 from hypothesis import strategies as st
 from lakes import Hub, at, events, serving
 from servers.recipes import PASSWORD, USER
-from services import address, unavailable
+from services import address
 from support import eventually, rows
 
 from beam_rda.files.formats import xlsx
@@ -118,11 +117,10 @@ def test_the_command_listens_on_loopback_and_nowhere_else_without_a_login(monkey
         server.kill()
 
 
-@pytest.mark.parametrize(("scheme", "port"), [("ldap", "main"), ("ldaps", "tls")])
-def test_an_ldap_password_opens_the_page_over_verified_tls_alone(scheme, port):
-    if not (facts := servers.running("ldap")):
-        unavailable("needs a server: sh scripts/servers start ldap")
-    login = {"ldap_url": f"{scheme}://{address('ldap', port)}", "ldap_user": "uid={user},ou=people,dc=test"}
+@pytest.mark.hiveserver
+@pytest.mark.parametrize("starts_tls", [False, True])
+def test_an_ldap_password_opens_the_page_over_verified_tls_alone(ldap, starts_tls):
+    login = ldap | ({"ldap_url": f"ldap://{address('ldap')}"} if starts_tls else {})
 
     def statuses(login, *tries):
         with serving(Hub({"login": login}).lake) as url, requests.Session() as client:
@@ -130,8 +128,7 @@ def test_an_ldap_password_opens_the_page_over_verified_tls_alone(scheme, port):
                 yield client.post(f"{url}api/login", json={"user": user, "password": password}).status_code
             yield client.get(f"{url}api/tables").status_code
 
-    assert [*statuses(login, (USER, PASSWORD))] == [502, 401]
-    login["ldap_ca_file"] = f"{facts['folder']}/cert.pem"
+    assert [*statuses(login | {"ldap_ca_file": None}, (USER, PASSWORD))] == [502, 401]
     assert [*statuses(login, (USER, "guess"), (USER, ""), ("", ""), ("*", PASSWORD))] == [401] * 5
     assert [*statuses(login, (USER, PASSWORD))] == [200, 200]
     by_name = login | {"ldap_url": login["ldap_url"].replace("127.0.0.1", "localhost")}

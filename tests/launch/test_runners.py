@@ -62,7 +62,7 @@ def test_every_bot(runner, share, example_params, nothing_shared, monkeypatch):
         Path(name).mkdir()
         with monkeypatch.context() as patch:
             patch.setattr(Run, "here", HERE)
-            prepare("= 'events'", f"{name}/space")
+            prepare("name = 'events' & table = 'events'", f"{name}/space")
         flags = [*options, "--rda_batch_bytes=600", f"--rda_workspace={name}/space"]
         with beam.Pipeline(options=PipelineOptions(flags)) as p:
             for at, bot in enumerate(bots):

@@ -23,8 +23,8 @@ class Needed(NamedTuple):
     sieve: Sieve = ANYTHING
     ends: int | None = None
     """So many first rows, or if negative, last rows."""
-    label: str = ""
-    """Of the next step, which would have dropped the rows that are left out."""
+    labels: tuple[str, str] = ("", "")
+    """Of the source, and of the next step, which would have dropped the rows that are left out."""
 
 
 class Options(NamedTuple):

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 import secrets as random
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -59,7 +60,8 @@ class Iceberg(Lake):
 
     def _catalog(self) -> Catalog:
         properties = (catalogs.in_folder(self._folder) if self._folder else {}) | self.catalog
-        return catalogs.connect(self.name, properties, self.secrets, self._folder, self._key)
+        key = self._key + ("" if self._folder else str(threading.get_ident()))  # a Hive client serves one thread
+        return catalogs.connect(self.name, properties, self.secrets, self._folder, key)
 
     @property
     def _is_unused(self) -> bool:
