@@ -117,8 +117,9 @@ def compare(url: str, space: Path, name: str, days: range) -> None:
         first, in_browser = timed(shown, days[:1])[0], timed(shown, days[1:6])[0]
     (mine, answers), (other, expected) = timed(ours, days[6:]), timed(theirs, days[6:])
     agree(answers, expected)
-    print(f"One day by {name}: in Chromium {in_browser:.2f} s ({first:.2f} s at first)")
     record("hub", f"Search one day by {name}", mine, DuckDB=other)
+    record("hub", f"The whole page in Chromium, by {name}", in_browser)
+    record("hub", f"The same on a first visit, by {name}", first)
 
 
 if __name__ == "__main__":
