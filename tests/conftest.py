@@ -22,6 +22,9 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, phases=list(Phase), max_examples=3000, print_blob=True
+)
 settings.load_profile("seeded")
 
 

@@ -7,6 +7,7 @@ takes a time limit.
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from re import _parser
 from typing import Any, Literal
 
@@ -16,11 +17,36 @@ from beam_rda.errors import TextError
 from beam_rda.values.frames import patched
 
 SECONDS_PER_ROW = 1.0
+MAX_NESTING, MAX_UNROLLED = 100, 200_000
 TOO_HARD = "the regex backtracks too much on this row"
 
 _CATEGORIES = {"DIGIT": "0-9", "SPACE": r"\t-\r\x1c-\x20", "WORD": "0-9A-Za-z_"}
 _ANCHORS = {"BEGINNING": r"\A", "BEGINNING_STRING": r"\A", "END": r"\z", "END_STRING": r"\z", "BOUNDARY": r"(?-u:\b)"}
 _WRAPPERS = {"search": "{}", "match": r"\A(?:{})", "fullmatch": r"\A(?:{})\z"}
+_TOKENS = r"(?s:\\N\{.*?\}|\\.|\(\?#.*?\)|(?P<set>\[\^?+\]?+(?:\\.|[^]\\])*\]))|(?P<brace>\{)(?![0-9]*,?[0-9]*\})"
+
+
+def _as_in_re(token: re.Match[str]) -> str:
+    """The `regex` package would take `a{e}` for a fuzzy match, and `[[:alpha:]]` for a POSIX class."""
+    if token["set"]:
+        return "[" + re.sub(r"(?s)(\\.)|\[", lambda found: found[1] or r"\[", token[0][1:])
+    return r"\{" if token["brace"] else token[0]
+
+
+def _unrolled(tree: Any) -> int:
+    """The `regex` package makes a copy of a piece for each time that it must occur, and one for the rest."""
+    total, waiting = 0, [(tree, 1)]
+    while waiting:
+        node, copies = waiting.pop()
+        match node:
+            case _parser.SubPattern():
+                total += copies * len(node)
+                waiting += [(argument, copies) for _, argument in node]
+            case (int(least), int(most), _parser.SubPattern() as repeated):
+                waiting.append((repeated, copies * (least + (most > least) or 1)))
+            case [*parts]:
+                waiting += [(part, copies) for part in parts]
+    return total
 
 
 class _OnlyPythonError(Exception):
@@ -32,26 +58,32 @@ class Regex:
 
     def __init__(self, text: str) -> None:
         self.text = str(text)
+        brackets = re.findall("[()]", re.sub(_TOKENS, "", self.text))
+        if max(accumulate(1 if each == "(" else -1 for each in brackets), default=0) > MAX_NESTING:
+            raise TextError(f"The regex is nested more than {MAX_NESTING} levels deep.", 0, len(self.text))
         try:
             self.compiled = re.compile(self.text)
-        except (re.error, RecursionError, OverflowError) as error:
+        except (re.error, RecursionError, OverflowError, ValueError) as error:
             at = getattr(error, "pos", None) or 0
             raise TextError(f"The regex is not valid: {getattr(error, 'msg', error)}.", at, at + 1) from None
         self.names = list(self.compiled.groupindex)
         self._differs_on: set[str] = set()
         tree = _parser.parse(self.text)
+        if _unrolled(tree) > MAX_UNROLLED:
+            raise TextError(f"The regex repeats to more than {MAX_UNROLLED:,} pieces.", 0, len(self.text))
         self._can_be_empty = tree.getwidth()[0] == 0
         try:
             self._native: str | None = self._rust(tree, tree.state.flags)
             pl.Series([""]).str.contains(self._native)
-        except (_OnlyPythonError, pl.exceptions.ComputeError):
+        except (_OnlyPythonError, RecursionError, pl.exceptions.ComputeError):
             self._native = None
 
     @cached_property
     def timed(self) -> Any:
         import regex
 
-        return regex.compile(self.text)
+        comments = r"|#.*" if self.compiled.flags & re.VERBOSE else ""
+        return regex.compile(re.sub(_TOKENS + comments, _as_in_re, self.text))
 
     def test(
         self, rows: pl.Series, how: Literal["search", "match", "fullmatch"] = "search"

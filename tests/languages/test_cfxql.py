@@ -1,10 +1,15 @@
 import datetime as dt
+from contextlib import suppress
 
 import polars as pl
 import pytest
+from fuzzing import damaged, or_refused_in, share
+from hypothesis import given
 
 from beam_rda.errors import MissingColumnError, TextError
 from beam_rda.languages import cfxql
+from beam_rda.languages.cfxql.sieve import sieve
+from beam_rda.languages.cfxql.sifting import passes
 from beam_rda.languages.filled import Filled
 
 NOW = dt.datetime(2024, 6, 15, 12, tzinfo=dt.UTC)
@@ -141,3 +146,26 @@ def test_parameters():
         ("f", ">", 0),
         ("g", "=", None),
     ]
+
+
+QUERIES = [
+    "n >= 2 and not (text contains 'a|b' or ok is true) GET n as 'm', text",
+    "n in [1, '10', 2.0] | digits is not in 1, x",
+    "text matches '^c.u' & text starts with digits",
+    "at during this CY2022 or at is after -15mins",
+    "at during '2022-01-01' to now and `odd name` < 1e3",
+    "user.age is not null",
+    "n = 10",
+    "`odd name` > 0.5",
+    "a = 'x' & b is [1, 'p'] and c == 30d",
+]
+
+
+@share(3)
+@given(damaged(QUERIES, "( ) [ ] , ` * ~ ? < user 1e999 cy9999 last week today _rda7x_ " + "9" * 400))
+def test_any_query_is_refused_or_decided_and_its_sieve_keeps_what_it_keeps(text):
+    with or_refused_in(text):
+        cfxql.parse_parameters(text)
+    with or_refused_in(text), suppress(MissingColumnError):
+        sifted = FRAME.with_row_index().filter(passes(sieve(cfxql.parse(text), NOW), FRAME.schema))
+        assert set(kept(text)) <= set(sifted["index"])

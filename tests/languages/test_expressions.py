@@ -1,12 +1,14 @@
 import datetime as dt
 import warnings
+from contextlib import suppress
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from fuzzing import damaged, or_refused_in, share
+from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_rda.errors import TextError
+from beam_rda.errors import MissingColumnError, TextError
 from beam_rda.languages.expressions import Expression, expression
 from beam_rda.languages.filled import Filled
 from beam_rda.values.python import frame_of, to_python
@@ -73,7 +75,7 @@ def by_cpython(text, row):
     return {repr(value), "error"} if isinstance(value, int) and not -(2**63) <= value < 2**63 else {repr(value)}
 
 
-@settings(max_examples=1200)
+@share(12)
 @given(expressions(), st.lists(values, min_size=1, max_size=8), st.sets(st.sampled_from(list(SCHEMA))))
 def test_both_paths_equal_cpython_and_agree_on_nulls(text, rows, nulls):
     frame = pl.DataFrame(rows, SCHEMA, orient="row")
@@ -139,6 +141,7 @@ def test_meaning(text, expected):
         "'x' * 10**12",
         "-" * 500 + "n",
         "1 +",
+        "s is 'ab'",
         "",
     ],
 )
@@ -165,10 +168,23 @@ def test_what_is_outside_the_language_is_refused_before_any_row(text):
         "(s * 10**6).join([s] * 10**6)",
         "re_replace(s * 40 + '!', '^(?=.)(a|ab|b?)+(?(1)x|y)\\\\1$', '') + 1",
         f"n * {2**62}",
+        pytest.param("json_dumps(" * 60 + "s" + ")" * 60, id="quoted again and again"),
     ],
 )
 def test_an_expression_cannot_hang_exhaust_memory_or_wrap_round(text):
     assert evaluated(text, frame_of([{"n": 9, "s": "ab"}])) == ["error"]
+
+
+@pytest.mark.parametrize("text", ["<=".join("n" * 20_000), "(0 < " * 40 + "n" + " < 10)" * 40], ids=["long", "deep"])
+def test_chained_comparisons_neither_crash_nor_hang(text):
+    assert evaluated(text, frame_of([{"n": 9}])) == ["True"]
+
+
+def test_a_place_counts_characters():
+    text = "'ééé' + open(s) + s"
+    with pytest.raises(TextError) as caught:
+        Expression(text)
+    assert text[caught.value.start : caught.value.end] == "open(s)"
 
 
 def test_a_variable_is_only_ever_a_value():
@@ -179,3 +195,37 @@ def test_a_variable_is_only_ever_a_value():
     assert evaluated(filled("s + '", "' + s + '", "'"), frame) == [repr("x' + s + '")]
     assert evaluated(filled("s + ", "s.upper()"), frame) == [repr("xs.upper()")]
     assert evaluated(filled("s * ", "2"), frame) == ["'xx'"]
+
+
+SAMPLES = [
+    "s.split('a')[-1].upper() + f'{i:>4}|{x!r}' if i > 1 and s else None",
+    "round(i / 7, 2) * -x // 3 % 2 <= abs(i) < 9",
+    r"re_replace(s, '(a)', r'\1-').strip().replace('a', 'é')[1:-1]",
+    "json_loads(json_dumps({'k': [i, s]})).get('k')[0]",
+    "to_datetime(i, unit='s').year + len(l) + d.k",
+    "s in ('a', 'b') or not b or row['z'] is None",
+    "max(int(s), i) or float(s) or str(b)",
+    "'-'.join(l).count('a') if t > to_datetime(s) else l[0]",
+    "t.strftime('%Y') + '%03d' % i + s.removeprefix('a')",
+    *["i", "x", "s", "b", "t", "l", "d", "z"],
+]
+WIDE = frame_of(
+    [
+        {"i": i, "x": x, "s": s, "b": b, "t": t, "l": items, "d": {"k": i}, "z": None}
+        for i, x, s, b, t, items in [
+            (3, 2.5, "a ba", True, NOW, ["a", "b"]),
+            (0, -0.0, "12", False, NOW, []),
+            (-(2**63), float("nan"), "ß", None, None, [None]),
+            (None, None, None, None, None, None),
+            (-7, 1e300, "2024-01-02", True, NOW, ["é"]),
+        ]
+    ]
+)
+
+
+@share(3)
+@given(damaged(SAMPLES, "( ) [ ] , . : + - * / ** // % < == .year .lower() .split() [0] [:1] None True 1.5 1e999 ''"))
+def test_any_expression_is_refused_or_gives_the_same_by_either_path(text):
+    with or_refused_in(text), suppress(MissingColumnError):
+        assert evaluated(text, WIDE, varies=True) == evaluated(text, WIDE, varies=True, by_columns=False)
+        assert len(evaluated(text, WIDE)) == WIDE.height

@@ -1,16 +1,19 @@
 import ipaddress
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from fuzzing import damaged, or_refused_in, share
+from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_rda.errors import TextError
 from beam_rda.languages.grok import Matcher
 from beam_rda.languages.grok.library import built_in, read_patterns
 from beam_rda.languages.grok.matcher import NO_MATCH, NO_TEXT, TOO_HARD
+from beam_rda.languages.grok.progress import Progress
 from beam_rda.values.python import to_python
 
 
@@ -57,7 +60,23 @@ def test_logstash_cases_pass_on_logstash_patterns(shared_data, cases):
 def test_legacy_cases_pass_on_the_built_in_library(cases):
     legacy = [case for case in cases if case["pattern_set"] == "legacy"]
     assert len(legacy) > 200
-    assert list(failures(legacy, {"legacy": built_in()})) == []
+    misplaced = ["aws_spec.rb:360", "bro_spec.rb:168", "bro_spec.rb:440", "bro_spec.rb:544"]
+    assert [Path(source).name for source, _ in failures(legacy, {"legacy": built_in()})] == misplaced
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("aws_spec.rb:360", {"x_forwarded_for": "-", "ssl_protocol": "TLSv1.2", "x_edge_response_result_type": "Hit"}),
+        ("bro_spec.rb:168", None),
+        ("bro_spec.rb:440", {"conn_state": "SF", "missed_bytes": "0", "history": "Dd", "tunnel_parents": "(empty)"}),
+        ("bro_spec.rb:544", {"source": "HTTP", "depth": "0", "mime_type": "text/plain", "extracted": "-"}),
+    ],
+)
+def test_newer_columns_do_not_shift_the_fields_as_they_do_in_logstash(cases, source, expected):
+    case = next(case for case in cases if case["pattern_set"] == "legacy" and case["source"].endswith(source))
+    [found] = grok(case["pattern"], case["input"])
+    assert found == NO_MATCH if expected is None else expected.items() <= found.items()
 
 
 def test_the_built_in_library_has_every_legacy_name_and_all_compile(shared_data):
@@ -98,12 +117,17 @@ def test_a_cut_line_does_not_harm_its_neighbour(shared_data):
         ("(?<a>.+)", "x^\x1f\r", {"a": "x^\x1f\r"}),
         ("(?<a>.+)", '\ufeff"x', {"a": '\ufeff"x'}),
         (r"(?<a>\xe9)", "é", {"a": "é"}),
+        (r"(?<a>\x{20ac}\x9\101[\102])", "€\tAB", {"a": "€\tAB"}),
         ("^$", "", {}),
         ("x", None, NO_TEXT),
     ],
 )
 def test_logstash_semantics(pattern, row, expected):
     assert grok(pattern, row) == grok(pattern, row, batched=False) == [expected]
+
+
+def test_a_pattern_that_is_too_large_for_the_jit_still_matches():
+    assert grok("(?<a>a)" * 3000, "a" * 3000, "a") == [{"a": ["a"] * 3000}, NO_MATCH]
 
 
 def test_patterns_are_tried_in_order():
@@ -135,6 +159,10 @@ def test_a_long_row_that_overflows_the_jit_stack_still_matches(length):
         ("%{INT:n:long}", "int or float", "%{INT:n:long}"),
         ("x %{LOOP}", "defined by itself", "%{LOOP}"),
         ("[z-a]", "not a valid regex", "[z-a]"),
+        (r"(?<n>a)\g<n>", "not supported", r"\g<"),
+        (r"\x{d800}", "not a character", r"\x{d800}"),
+        ("a\\", "not supported", "\\"),
+        pytest.param("[a" * 2000, "nested more than", "a", id="classes"),
         ("(" * 200, "nested more than", "("),
     ],
 )
@@ -170,7 +198,39 @@ regexes = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@share(4)
 @given(regexes, st.lists(st.none() | st.text('ab "é', max_size=6) | st.text("aA\n\r\x1f\t", max_size=4), max_size=8))
 def test_batched_matching_equals_matching_one_row_at_a_time(regex, rows):
     assert grok(f"(?<all>{regex})", *rows) == grok(f"(?<all>{regex})", *rows, batched=False)
+
+
+PATTERNS = [
+    r"%{WORD:w} %{INT:[a][b]:int}(?: %{NUMBER:x:float})?",
+    r"(?<w>[a-z&&[^aeiou]]+)|(?<q>['#])(?<x>.*?)\k<q>",
+    r"(?i)(?<w>[[:alpha:]\d-]{1,3})\s*(?<w>\h+)$",
+    r"(?x) ^ (?<w> \S+ ) \b (?<!a) (?=(?<x>.)) # note",
+    r"%{NOTSPACE:w}(?<x>\x20\u00e9|[^\n\\]\p{L})*%{GREEDYDATA:rest}",
+]
+ROWS = ["ab 12 1.5", "#a'b#", "bcd 0f", "é é", "a\nb 1", "", " ", "K\t1", "a\\b", "x" * 9, "-", None]
+
+
+@share(2)
+@given(
+    st.lists(
+        damaged(PATTERNS, r"( ) [ ] ^ $ | * + ? {2} && (?m) \K \R \G \Z \z \c \e \x \xe9 \0 \W \P{L}"),
+        min_size=1,
+        max_size=2,
+    ),
+    st.sets(st.sampled_from(["w", "x", "q", "rest"])),
+)
+def test_any_pattern_is_refused_or_gives_the_same_by_every_path(patterns, needed):
+    rows = pl.Series(ROWS)
+    with or_refused_in(max(patterns, key=len)):
+        full, why = Matcher(patterns).match(rows, batched=False)
+        for matcher in (Matcher(patterns), Matcher(patterns, needed=needed.__contains__)):
+            found, reasons = matcher.match(rows)
+            assert (found.schema, found.columns, reasons.to_list()) == (matcher.schema, full.columns, why.to_list())
+            for series in found:
+                is_left_out = series.dtype == pl.Null and series.name not in needed
+                assert is_left_out or repr(to_python(series)) == repr(to_python(full[series.name]))
+        Progress(patterns[0], built_in()).stop_in("ab !")

@@ -2,7 +2,8 @@ import re
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from fuzzing import damaged, or_refused_in, share
+from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_rda.errors import TextError
@@ -43,7 +44,7 @@ patterns = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@share(4)
 @given(patterns, st.lists(st.text("abAk1 $-", max_size=6) | st.text("aéÉ٣\n", max_size=4), min_size=1, max_size=8))
 def test_results_equal_those_of_re(pattern, texts):
     pattern = f"(?P<all>{pattern})"
@@ -68,3 +69,50 @@ def test_a_wrong_regex_or_replacement_is_refused():
         Regex("a(b")
     with pytest.raises(TextError, match="invalid group reference"):
         Regex("(a)").native_template(r"\2")
+
+
+@pytest.mark.filterwarnings("ignore:Possible nested set")
+@pytest.mark.parametrize(
+    ("pattern", "text"), [("a{e}", "a{e}"), ("a{e", "a{e"), ("[[:alpha:]]", ":]"), ("[]{]a{2}", "]aa")]
+)
+def test_the_timed_engine_adds_no_syntax_of_its_own(pattern, text):
+    assert Regex(f"(?=.){pattern}").test(pl.Series([text, "b"]))[0].to_list() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "(?a)(?u)a",
+        "(?=a)(?:a{100000000})?",
+        "(?:(?:a{1000}){1000}){1000}",
+        "(" * 400 + ")" * 400,
+        "(a" * 40 + ")+" * 40,
+    ],
+    ids=range(5),
+)
+def test_a_regex_that_cannot_be_compiled_is_refused(pattern):
+    with pytest.raises(TextError):
+        Regex(pattern)
+
+
+SAMPLES = [
+    r"(?i)^(a|b+?)\s*[^\d-]{1,2}$",
+    r"(?P<n>\w+)(?=.)\b(?P=n)?",
+    r"(?x) a {s} [[:alpha:]] # c",
+    r"(?s:\W)|[a-é]*\Z",
+    "a{e}(b)?",
+]
+ROWS = ["", "a", "ab c", "aa\n", "Bé", "a{e}", "a{s}:]", "1-2", "K k", "x"]
+
+
+@share(3)
+@pytest.mark.filterwarnings("ignore")
+@given(damaged(SAMPLES, r"( ) [ ] { } | * + ? . (?u) (?s) (?m) (?L) {,2} {0} \B \1 \x41 \ud800 (?>a) (?<!a)"))
+def test_any_regex_is_refused_or_matches_as_re_does(pattern):
+    with or_refused_in(pattern):
+        ours, theirs, rows = Regex(pattern), re.compile(pattern), pl.Series(ROWS)
+        for how in ("search", "fullmatch"):
+            assert ours.test(rows, how)[0].to_list() == [getattr(theirs, how)(text) is not None for text in ROWS]
+        assert ours.replace(rows, "-")[0].to_list() == [theirs.sub("-", text) for text in ROWS]
+        firsts = [found and found[min(theirs.groups, 1)] for found in map(theirs.search, ROWS)]
+        assert ours.first(rows, "search")[0].to_list() == firsts

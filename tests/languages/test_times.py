@@ -1,12 +1,16 @@
 import datetime as dt
+import re
+from contextlib import suppress
 
 import polars as pl
 import pytest
+from fuzzing import damaged, or_refused_in, share
 from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_rda.errors import TextError
 from beam_rda.languages import times
+from beam_rda.languages.times import spellings
 
 NOW = dt.datetime(2024, 6, 15, 12, tzinfo=dt.UTC)
 
@@ -36,7 +40,15 @@ ORDINARY = {
     "20240305": "2024-03-05T00:00:00Z",
     "1709634030": "2024-03-05T10:20:30Z",
     "1709634030123": "2024-03-05T10:20:30.123Z",
+    "10:20 05.03.2024": "2024-03-05T10:20:00Z",
+    "Tue 2024/03/05": "2024-03-05T00:00:00Z",
+    "20240305T102030": "2024-03-05T10:20:30Z",
+    "Tue 03/03/2024": "2024-03-03T00:00:00Z",
     "05/03/2024": None,
+    "Tue 05/03/2024": None,
+    "10:20 05-03-2024": None,
+    "05 03 2024": None,
+    "05/03 10:20": None,
     "2024-13-01": None,
     "2024-02-30": None,
     "10:20": None,
@@ -100,6 +112,69 @@ def test_durations():
         5400,
         2592000,
     ]
-    for wrong in ("", "5", "0s", "1 month", "5x"):
+    for wrong in ("", "5", "0s", "1 month", "5x", "0.0001ms", "999999999999w"):
         with pytest.raises(TextError, match="not a duration"):
             times.parse_duration(wrong)
+
+
+@pytest.mark.parametrize(
+    ("age", "back"),
+    [("1.5h", {"minutes": 90}), ("0.5d", {"hours": 12}), ("1h1h", {"hours": 2}), ("0.5y", {"days": 183})],
+)
+def test_fractions_and_repeated_units_all_count(age, back):
+    assert times.parse_age(age, NOW) == times.parse_moment(f"-{age}", NOW) == NOW - dt.timedelta(**back)
+
+
+def test_a_capital_m_is_not_taken_for_minutes():
+    with pytest.raises(TextError, match="minutes or months"):
+        times.parse_age("6M", NOW)
+
+
+def test_the_ends_of_the_calendar():
+    with pytest.raises(TextError, match="not a date"):
+        times.parse_moment("0001-01-01 00:00 +01:00", NOW)
+    assert [end.year for end in times.parse_period("CY9999", NOW)] == [9999, 9999]
+
+
+def test_a_pattern_with_a_directive_twice_reads_nothing():
+    assert read(["May 1 2"], "%B %d %e") == [None]
+
+
+PIECES = "00 12 13 24 31 60 61 99 0001 9999 : . , / + Z T am pm +24:00 -0000 UTC Sept Mon"
+
+
+@share(0.5)
+@given(st.lists(damaged(list(ORDINARY), PIECES), min_size=1, max_size=3), st.sampled_from(["UTC", "Europe/Madrid"]))
+def test_any_text_reads_the_same_whatever_its_neighbours(texts, timezone):
+    alone = [read([text], timezone=timezone)[0] for text in texts]
+    assert read([*ORDINARY, *texts], timezone=timezone)[-len(texts) :] == read(texts, timezone=timezone) == alone
+
+
+@share(2)
+@given(
+    damaged(
+        ["%d/%b/%Y:%H:%M:%S %z", "%F %T.%f", "%b %e %R", "%a %d.%m.%y %I %p %Z", "%G-%V-%u"], "% %% %j %U %w %B %f"
+    ),
+    st.data(),
+)
+def test_any_pattern_is_refused_or_reads_what_python_reads(pattern, data):
+    with or_refused_in(pattern):
+        times.check_format(pattern)
+        [written] = times.write_times(pl.Series([NOW]), pattern, "UTC")
+        text = data.draw(damaged([written], PIECES))
+        [found] = times.read_times(pl.Series([text]), [pattern], "UTC", NOW)
+        with suppress(ValueError, re.error):
+            expected = dt.datetime.strptime(text, spellings.spelt_out(pattern))
+            if re.search("%[YyF]", pattern.replace("%%", "")) and text == text.strip() and "%Z" not in pattern:
+                assert found == expected.replace(tzinfo=expected.tzinfo or dt.UTC)
+
+
+@share(2)
+@given(damaged(["1h30m", "-1.5 days", "+2 months", "500ms", "90 d", "now", "2024-03-05 10:20 +01:00"], PIECES))
+def test_any_duration_or_moment_is_refused_or_read(text):
+    with or_refused_in(text):
+        assert times.parse_moment(text, NOW).tzinfo
+    with or_refused_in(text):
+        length = times.parse_duration(text)
+        assert length > dt.timedelta()
+        assert times.parse_age(text, NOW) == NOW - length

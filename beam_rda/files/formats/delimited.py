@@ -13,6 +13,7 @@ from beam_rda.errors import FileError
 from beam_rda.files.formats import cells, text
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, unique_names, unreadable
 from beam_rda.files.formats.layout import find_layout
+from beam_rda.values.columns import check_names
 from beam_rda.values.types import Findings
 
 _QUOTE = ord('"')
@@ -40,6 +41,7 @@ class Delimited(Format):
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
             sep, names, body = self._header(source, options)
+            check_names(names)
             cut, empty = _Cutter(sep), True
             for block in source.blocks(
                 max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns
@@ -57,12 +59,13 @@ class Delimited(Format):
         except FileError as error:
             raise FileError(f"{url}: {error}") from None
         rest = head.split(b"\n", above)[-1] if head.count(b"\n") >= above else b""
-        if not rest.strip():
-            return sep, [], len(source.head)
         found = _patterns(sep)[0].match(rest + b"\n")
         assert found
-        if found.end() > len(rest) and len(source.head) >= text.HEAD_BYTES:
-            raise FileError(f"{url}:{above + 1}: the header is longer than {text.HEAD_BYTES >> 10} kB.")
+        if not source.head_is_all and (found.end() > len(rest) or not rest.strip()):
+            limit = f"{text.HEAD_BYTES >> 10} kB"
+            raise FileError(f"{url}:{above + 1}: the header is longer than {limit}, with what stands above it.")
+        if not rest.strip():
+            return sep, [], len(source.head)
         names = _fields(found[0], sep)
         if isinstance(names, str):
             raise FileError(f"{url}:{above + 1}: {names}.")

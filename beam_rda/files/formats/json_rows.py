@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+import numpy as np
 import orjson
 import polars as pl
 import pyarrow as pa
@@ -17,11 +19,13 @@ from beam_rda.files.formats import text
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, numbered, unreadable
 from beam_rda.files.formats.lines import write_lines
 from beam_rda.values.casts import TYPES
-from beam_rda.values.python import frame_of
+from beam_rda.values.columns import check_names
+from beam_rda.values.python import MAX_COLUMNS, MAX_DEPTH, frame_of
 from beam_rda.values.text import json_rows
 from beam_rda.values.types import EXACT_IN_FLOAT, Findings
 
 MAX_DOCUMENT_BYTES = 1 << 30
+_SAMPLE = 512
 _NOT_AN_OBJECT = "the record is not a JSON object"
 _BEYOND_ORJSON = re.compile(rb"[:,\[]\s*-?(?:\d{19}|NaN|Infinity)")  # it makes a float of a 20-digit integer
 
@@ -76,7 +80,9 @@ class JsonDocument(Format):
                 for at, row in enumerate(some)
                 if not isinstance(row, dict)
             }
-            yield unreadable(numbered(frame_of([row if isinstance(row, dict) else {} for row in some]), start), faults)
+            frame = frame_of([row if isinstance(row, dict) else {} for row in some])
+            check_names(frame.columns)
+            yield unreadable(numbered(frame, start), faults)
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         before = b"[\n"
@@ -88,9 +94,13 @@ class JsonDocument(Format):
 
 def by_arrow(block: text.Block) -> pl.DataFrame | None:
     """Arrow is right about flat records that agree in their types, once it is told which values are text."""
-    end, known = int(block.ends[-1]), {}
+    end, records = int(block.ends[-1]), block.records()
     first = parsed(block.data[: block.ends[0]])
     if isinstance(first, str) or not first or any(isinstance(value, list | dict) for value in first.values()):
+        return None
+    if not (records.bin.starts_with(b"{") & records.bin.ends_with(b"}")).all():
+        return None
+    if _may_be_too_deep(block) or _keys_abound(records):
         return None
     known = {name: pa.large_string() for name, value in first.items() if isinstance(value, str)}
     try:
@@ -106,10 +116,29 @@ def by_arrow(block: text.Block) -> pl.DataFrame | None:
         pa.types.is_nested(t) or pa.types.is_temporal(t) for t in table.schema.types
     ):
         return None
+    if table.num_columns > MAX_COLUMNS:
+        return None
     frame = pl.DataFrame(table.select(list(dict.fromkeys([*first, *table.column_names]))))
     rounded = any(series.dtype == pl.Float64 and (series.abs() >= EXACT_IN_FLOAT).any() for series in frame)
-    records = block.records()
-    return frame if not rounded and (records.bin.starts_with(b"{") & records.bin.ends_with(b"}")).all() else None
+    return None if rounded else frame
+
+
+def _may_be_too_deep(block: text.Block) -> bool:
+    """Arrow has no limit on nesting, and overflows the stack. A short record cannot be deep enough for that."""
+    starts = block.starts
+    long = np.flatnonzero(block.ends - starts > 10 * MAX_DEPTH)
+    return any(
+        block.data.count(b"[", start, end) + block.data.count(b"{", start, end) > MAX_DEPTH
+        for start, end in zip(starts[long].tolist(), block.ends[long].tolist(), strict=True)
+    )
+
+
+def _keys_abound(records: pl.Series) -> bool:
+    """Arrow fills a column for every key before they can be counted, so a sample has to tell if ids serve as keys."""
+    step = len(records) // _SAMPLE
+    sample = map(parsed, records.gather_every(step)) if step > 4 else ()
+    uses = Counter(key for record in sample if isinstance(record, dict) for key in record)
+    return list(uses.values()).count(1) * step > MAX_COLUMNS // 2
 
 
 def objects(lines: list[bytes], together: bytes) -> list[Any] | None:

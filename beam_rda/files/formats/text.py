@@ -15,6 +15,7 @@ from beam_rda.core.storage import File, is_local, is_web, line_at, reading, show
 from beam_rda.errors import FileError, LimitError
 from beam_rda.files.formats.base import Split
 from beam_rda.values import hidden
+from beam_rda.values.columns import check_names
 
 MAX_RECORD_BYTES = 128 << 20
 NOT_UTF8 = "the text is not valid UTF-8: if the file has another encoding, give it, such as encoding = 'cp1252'"
@@ -72,6 +73,7 @@ class Block(NamedTuple):
         return pl.Series(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)).gather_every(2)
 
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
+        check_names(frame.columns)  # afterwards, a name like a hidden column's would pass for one
         lines = (
             pl.repeat(None, len(self.ends), dtype=pl.UInt64, eager=True)
             if self.lines is None
@@ -87,6 +89,7 @@ class Text:
     def __init__(self, file: File, stream: BinaryIO, encoding: str) -> None:
         self.file, self._stream, self._decoder = file, stream, None
         head = stream.read(HEAD_BYTES)
+        self.head_is_all = len(head) < HEAD_BYTES
         marked = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
         self.encoding = next(
             (name for mark, name in marked.items() if head.startswith(mark)), codecs.lookup(encoding).name

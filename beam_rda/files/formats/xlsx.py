@@ -14,6 +14,7 @@ from beam_rda.errors import FileError, LimitError, suggest
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, numbered, unique_names, unreadable
 from beam_rda.files.formats.layout import header_index
 from beam_rda.files.formats.text import content
+from beam_rda.values.columns import check_names
 from beam_rda.values.python import from_python, to_json, to_python
 from beam_rda.values.types import DIGITS_IN_FLOAT
 
@@ -35,7 +36,8 @@ class Workbook(Format):
             raise FileError(f"{url}: {error}") from None
         if above < len(rows):
             used = [at for at in range(len(rows[above])) if any(row[at] != "" for row in rows[above:])]
-            names, body = unique_names(str(_value(rows[above][at]) or "") for at in used), rows[above + 1 :]
+            names, body = unique_names(_name(rows[above][at]) for at in used), rows[above + 1 :]
+            check_names(names)
             columns = [_column(name, [_value(row[at]) for row in body]) for name, at in zip(names, used, strict=True)]
             empty = {at: (EMPTY_ROW, b"") for at, row in enumerate(body) if all(cell == "" for cell in row)}
             yield unreadable(numbered(pl.DataFrame(columns), above + 1), empty)
@@ -55,7 +57,8 @@ class Workbook(Format):
         with xlsxwriter.Workbook(file, settings) as book:
             sheet, number = book.add_worksheet(), 0
             sheet.add_write_handler(str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text))
-            sheet.write_row(0, 0, list(schema))
+            if sheet.write_row(0, 0, list(schema)):
+                raise LimitError(f"A column's name does not fit: a cell holds {MAX_CELL:,} characters.")
             for frame in frames:
                 for row in zip(*map(to_python, frame), strict=True):
                     number += 1
@@ -96,6 +99,10 @@ def _value(cell: Any) -> Any:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 10**DIGITS_IN_FLOAT:
         return int(cell)
     return None if cell == "" else cell
+
+
+def _name(cell: Any) -> str:
+    return "" if cell == "" else str(_value(cell))
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

@@ -33,6 +33,7 @@ _NUMBERS = (int, float, bool)
 _ARITHMETIC: dict[type, Any] = {
     kind: operations.BINARY[kind] for kind in (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
 }
+_MOST_NODES = 600  # Polars recurses over an expression, and a long chain of `or` would overflow its stack
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
@@ -73,6 +74,7 @@ class Compiler:
     def __init__(self, frame: pl.DataFrame, now: dt.datetime) -> None:
         self.frame, self.now = frame, now
         self.doubts: list[pl.Expr] = []
+        self.nodes = 0
 
     def series(self, value: Value) -> pl.Series:
         return self.frame.with_columns(value.values.alias("result"))["result"]
@@ -82,6 +84,8 @@ class Compiler:
         return Value(pl.lit(self.series(Value(values, kind))), kind)
 
     def value(self, node: ast.expr) -> Value:
+        self.nodes += 1
+        _need(self.nodes <= _MOST_NODES)
         match node:
             case ast.Constant(constant):
                 _need(not isinstance(constant, int) or abs(constant) < 2**63)

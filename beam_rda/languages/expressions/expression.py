@@ -48,7 +48,7 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.tree = syntax.parse(text)
         nodes = list(ast.walk(self.tree))
-        functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+        functions = {node.func for node in nodes if isinstance(node, ast.Call)}
         self._is_constant = not any(
             isinstance(node, ast.Name) and (node not in functions or node.id == "uuid") for node in nodes
         )

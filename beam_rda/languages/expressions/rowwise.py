@@ -4,9 +4,11 @@ import ast
 import datetime as dt
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from beam_rda.languages.expressions import operations
+from beam_rda.languages.expressions.operations import MAX_GROWTH
 from beam_rda.languages.expressions.syntax import called
 
 Row = Sequence[Any]
@@ -34,11 +36,15 @@ def _applied(operation: Callable[..., Any], *operands: Function) -> Function:
     def apply(row: Row) -> Any:
         values = [operand(row) for operand in operands]
         try:
-            return operation(*values)
+            result = operation(*values)
         except (TypeError, AttributeError):
             if any(value is None or (isinstance(value, list | tuple) and None in value) for value in values):
                 return None
             raise
+        # Quoting doubles backslashes, so that nested calls of json_dumps or str would double a text each time.
+        if type(result) is str and len(result) > MAX_GROWTH and len(result) - operations.weight(values) > MAX_GROWTH:
+            raise operations.TooLargeError
+        return result
 
     return apply
 
@@ -59,11 +65,8 @@ def function(node: ast.expr, now: dt.datetime) -> Function:
         case ast.BoolOp(operation, values):
             return partial(_first_that_is, isinstance(operation, ast.Or), [*map(of, values)])
         case ast.Compare(left, comparisons, others):
-            sides = [*map(of, [left, *others])]
-            pairs = [
-                _applied(operations.COMPARISONS[type(each)], *sides[at : at + 2]) for at, each in enumerate(comparisons)
-            ]
-            return partial(_first_that_is, False, pairs)
+            tests = [_applied(operations.COMPARISONS[type(each)], itemgetter(0), itemgetter(1)) for each in comparisons]
+            return partial(_chained, of(left), list(zip(tests, map(of, others), strict=True)))
         case ast.IfExp():
             test, body, orelse = of(node.test), of(node.body), of(node.orelse)
             return lambda row: body(row) if test(row) else orelse(row)
@@ -112,6 +115,16 @@ def _first_that_is(truth: bool, operands: list[Function], row: Row) -> Any:
         if bool(value := operand(row)) is truth:
             break
     return value
+
+
+def _chained(first: Function, links: list[tuple[Function, Function]], row: Row) -> Any:
+    """`a < b < c`, with `b` worked out once."""
+    right = first(row)
+    for test, side in links:
+        left, right = right, side(row)
+        if not (holds := test((left, right))):
+            break
+    return holds
 
 
 def _attribute(name: str, owner: Any) -> Any:

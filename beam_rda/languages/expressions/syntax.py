@@ -41,7 +41,9 @@ def parse(text: str) -> ast.expr:
 
     def visit(node: ast.AST, depth: int) -> ast.AST:
         if isinstance(node, ast.expr) and (problem := _problem(node, depth)):
-            refuse(problem, node.lineno, node.col_offset, (node.end_col_offset or 0) - node.col_offset)
+            line = source.split("\n")[node.lineno - 1].encode()  # a node's columns count bytes
+            start, end = (len(line[:at].decode(errors="ignore")) for at in (node.col_offset, node.end_col_offset))
+            refuse(problem, node.lineno, start, end - start)
         if isinstance(node, ast.Name) and masked.has_variable(node.id):
             return ast.Constant(bare_value(masked.restore(node.id)))
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -67,6 +69,11 @@ def _problem(node: ast.expr, depth: int) -> str | None:
         return "An expression cannot use a name that starts with two underscores."
     if isinstance(node, ast.Constant) and not isinstance(node.value, str | int | float | None):
         return "A constant is text, a number, True, False or None."
+    if isinstance(node, ast.Compare) and any(
+        isinstance(test, ast.Is | ast.IsNot) and not isinstance(getattr(side, "value", ...), bool | None)
+        for test, side in zip(node.ops, node.comparators, strict=True)
+    ):
+        return "`is` goes before None, True or False. Compare other values with == or !=."
     if (isinstance(node, ast.Dict) and None in node.keys) or (
         isinstance(node, ast.Call) and not all(each.arg for each in node.keywords)
     ):

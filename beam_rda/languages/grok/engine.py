@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +23,11 @@ Groups = tuple[bytes | None, ...]
 @lru_cache(maxsize=1024)
 def _compiled(regex: str, steps: int, unicode: bool, jit: bool = True) -> Any:
     mode = "(*UTF)(*UCP)" if unicode else ""
-    return pcre2.compile(f"{mode}(*LF)(*LIMIT_HEAP=262144)(*LIMIT_MATCH={steps})(?m){regex}".encode(), jit=jit)
+    compiled = pcre2.compile(f"{mode}(*LF)(*LIMIT_HEAP=262144)(*LIMIT_MATCH={steps})(?m){regex}".encode(), jit=False)
+    if jit:
+        with suppress(pcre2.LibraryError):  # as with thousands of groups; the interpreter then does the work
+            compiled.jit_compile()
+    return compiled
 
 
 def rewrite(regex: str, groups: int, steps: int, lines: Any, size: int) -> Iterator[bytes]:
@@ -32,7 +37,7 @@ def rewrite(regex: str, groups: int, steps: int, lines: Any, size: int) -> Itera
     """
     # The lazy prefix does the searching, so that the limit on steps covers the whole line.
     whole = rf"^(?:.*?{regex}.*|(.).*)\n"
-    wide = not regex.isascii() or any(escape in regex for escape in (r"\u", r"\x8", r"\p", r"\P"))
+    wide = not regex.isascii() or r"\p" in regex.lower()
     numbers = (_compiled(whole, steps, wide).groups, *range(1, groups + 1))
     template = SEPARATOR.join(b"$%d" % number for number in numbers) + b"\n"
     yield SEPARATOR.join(b"%d" % column for column in range(groups + 1)) + b"\n"

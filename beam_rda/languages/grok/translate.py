@@ -21,7 +21,11 @@ _OPTIONS = re.compile(r"\(\?([imx]*)(?:-([imx]+))?([:)])")
 _IGNORED = re.compile(r"\(\?#[^)]*\)")
 _SPACING = re.compile(r"\s+|#[^\n]*")
 _BACK_REFERENCE = re.compile(r"\\k[<']([^>']+)[>']")
-_ESCAPE = re.compile(r"\\(?:[pP]\{[^}]*\}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2}|c.|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:[pP]\{[^}]*\}|c.|.)", re.DOTALL)
+_CODE_POINT = re.compile(
+    r"\\(?:x\{([\da-fA-F]+)\}|x([\da-fA-F]{1,2})|u([\da-fA-F]{4})|(0[0-7]{0,2}|[1-3][0-7]{2}))", re.A
+)
+_UNSUPPORTED = re.compile(r"\\(?:[NOyY]|g[<']|[CM]-|o\{|\Z)")
 _POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\]")
 _POSIX_PROPERTY = re.compile(r"\\p\{(alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|word)\}", re.I)
 
@@ -112,6 +116,10 @@ class Translator:
             return TextError(f"In the pattern {self.inside[-1][0]}: {message}", *self.inside[0][1:])
         return TextError(message, start, max(self.at, start + 1))
 
+    def check_nesting(self, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self.error(f"The pattern is nested more than {MAX_NESTING} levels deep.", self.at)
+
     def take(self, token: re.Pattern[str]) -> re.Match[str] | None:
         found = token.match(self.text, self.at)
         if found:
@@ -126,8 +134,7 @@ class Translator:
     def alternatives(self) -> str:
         self.pieces += 1
         choice, options, spaced = self.pieces, list[str](), self.spaced
-        if len(self.branches) > MAX_NESTING:
-            raise self.error(f"The pattern is nested more than {MAX_NESTING} levels deep.", self.at)
+        self.check_nesting(len(self.branches))
         while not options or self.skip("|"):
             self.branches[choice] = len(options)
             options.append(self.sequence())
@@ -187,6 +194,13 @@ class Translator:
         return self.within_line(f"[{_member(token)}]" if token[0] == "\\" else _member(token))
 
     def token(self) -> str:
+        if found := self.take(_UNSUPPORTED):
+            raise self.error(f"The escape {found[0]} is not supported.", found.start())
+        if found := self.take(_CODE_POINT):
+            code = int(found[4], 8) if found[4] else int(found[1] or found[2] or found[3], 16)
+            if code > 0x10FFFF or 0xD800 <= code <= 0xDFFF:
+                raise self.error(f"{found[0]} is not a character.", found.start())
+            return chr(code) if code > 127 else f"\\x{code:02x}"
         if found := self.take(_ESCAPE):
             return found[0]
         self.at += 1
@@ -222,12 +236,13 @@ class Translator:
             body = f"(?&{self.subroutines.setdefault(body, f'part{len(self.subroutines)}')})"
         return f"{opening}{body})"
 
-    def character_class(self, start: int) -> str:
+    def character_class(self, start: int, depth: int = 0) -> str:
         """What follows a '['. PCRE2 has no classes within classes, nor `&&`."""
+        self.check_nesting(depth)
         negated, first = self.skip("^"), self.at
         operands: list[list[str]] = [[""]]  # each: its plain members, then its nested classes
         while self.at == first or not self.skip("]"):
-            if self.at >= len(self.text) or self.text.startswith("[" * MAX_NESTING, self.at):
+            if self.at >= len(self.text):
                 self.at = start
                 raise self.error("This '[' is never closed.", start)
             if found := self.take(_POSIX_CLASS):
@@ -235,7 +250,7 @@ class Translator:
             elif self.skip("&&"):
                 operands.append([""])
             elif self.skip("["):
-                inner = self.character_class(self.at - 1)
+                inner = self.character_class(self.at - 1, depth + 1)
                 if re.match(r"\[[^^]", inner):
                     operands[-1][0] += inner[1:-1]
                 else:
@@ -270,7 +285,7 @@ def _member(token: str) -> str:
         return _CLASS_ESCAPES[token]
     if found := _POSIX_PROPERTY.fullmatch(token):
         return f"[:{found[1].lower()}:]"
-    if len(token) > 2 or re.fullmatch(r"\\[0abdDefnrsStwW]", token):
+    if len(token) > 2 or re.fullmatch(r"\\[abdDefnrsStwW]", token):
         return token
     character = token[-1]
     return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02x}"

@@ -2,6 +2,8 @@
 
 import datetime as dt
 import re
+from collections import defaultdict
+from contextlib import suppress
 
 import polars as pl
 from dateutil.relativedelta import relativedelta
@@ -22,19 +24,36 @@ _UNITS = {
 _AMOUNT = re.compile(
     rf"\s*(\d{{1,12}}(?:\.\d+)?)\s*(?:{'|'.join(f'(?P<{u}>{s})' for u, s in _UNITS.items())})(?![a-z])"
 )
+_END_OF_TIME = dt.datetime.max.replace(tzinfo=dt.UTC)
+_LONGEST = dt.timedelta(days=500_000)  # from now, either way, it stays within the calendar
 
 
 def _amounts(text: str) -> dict[str, float]:
-    amounts = {str(found.lastgroup): float(found[1]) for found in _AMOUNT.finditer(text.lower())}
-    return {} if _AMOUNT.sub("", text.lower()).strip() else amounts
+    if _AMOUNT.sub("", text.lower()).strip():
+        return {}
+    if re.search(r"\d\s*M(?![A-Za-z])", text):
+        raise TextError(f"The M in {text!r} could be minutes or months. Write m or mo.", 0, len(text))
+    amounts = defaultdict[str, float](float)
+    for found in _AMOUNT.finditer(text.lower()):
+        amounts[str(found.lastgroup)] += float(found[1])
+    return amounts
+
+
+def _apart(amounts: dict[str, float]) -> tuple[float, dt.timedelta]:
+    """The months, and the rest. relativedelta would drop the fraction of `1.5h`."""
+    rest = dict(amounts)
+    return rest.pop("months", 0) + 12 * rest.pop("years", 0), dt.timedelta(**rest)
 
 
 def parse_duration(text: str) -> dt.timedelta:
     """`30s`, `5m`, `1h30m`, `30d`."""
-    amounts = _amounts(text)
-    if not amounts or {"months", "years"} & set(amounts) or not any(amounts.values()) or max(amounts.values()) > 1e8:
-        raise TextError(f"{text!r} is not a duration. Write one such as 30s, 5m, 1h or 30d.", 0, len(text))
-    return dt.timedelta(**amounts)
+    with suppress(OverflowError):
+        months, length = _apart(_amounts(text))
+        if length > _LONGEST:
+            raise TextError(f"A duration is at most {_LONGEST.days:,} days.", 0, len(text))
+        if length and not months:
+            return length
+    raise TextError(f"{text!r} is not a duration. Write one such as 30s, 5m, 1h or 30d.", 0, len(text))
 
 
 def parse_moment(text: str, now: dt.datetime) -> dt.datetime:
@@ -43,13 +62,17 @@ def parse_moment(text: str, now: dt.datetime) -> dt.datetime:
     if text.lower() == "now":
         return now
     if text[:1] in "+-" and (amounts := _amounts(text[1:])):
-        amounts["microseconds"] = amounts.pop("milliseconds", 0) * 1000
+        sign = -1 if text[0] == "-" else 1
         try:
-            return now + relativedelta(**amounts) * (-1 if text[0] == "-" else 1)
+            months, length = _apart(amounts)
+            return now + relativedelta(months=sign * months) + sign * length
         except (ValueError, OverflowError):
             raise TextError(f"{text!r} is too far from now, or has a part of a month.", 0, len(text)) from None
     texts = pl.Series([text])
-    moment: dt.datetime | None = as_times(texts, now)[0]
+    try:
+        moment: dt.datetime | None = as_times(texts, now)[0]
+    except ValueError:  # its offset takes it out of the years 1 to 9999
+        moment = None
     if moment is None:
         raise TextError(f"{text!r} {why_unread(texts)[0].removeprefix('the value ')}.", 0, len(text))
     return moment
@@ -66,7 +89,7 @@ def parse_period(text: str, now: dt.datetime) -> tuple[dt.datetime, dt.datetime]
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if words[-1].startswith("cy"):
         start = today.replace(int(words[-1][2:]), 1, 1)
-        return start, start + relativedelta(years=1)
+        return start, start.replace(start.year + 1) if start.year < dt.MAXYEAR else _END_OF_TIME
     start = {
         "day": today,
         "week": today - dt.timedelta(today.weekday()),

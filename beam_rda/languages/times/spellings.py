@@ -14,7 +14,8 @@ LEAP_YEAR = 2000
 READING = pl.Schema({"clock": pl.Datetime("us"), "offset": pl.Int64(), "yearless": pl.Boolean()})
 """What a clock showed, its offset from UTC in seconds if the text gave one, and whether the year is unknown."""
 
-AMBIGUOUS = r"^\s*(0?[1-9]|1[0-2])[-/](0?[1-9]|1[0-2])[-/]\d{2}"
+AMBIGUOUS = r"(?:^|\s)(0?[1-9]|1[0-2])[-/ ](0?[1-9]|1[0-2])\b"
+"""The usual look of text whose day and month could change places."""
 
 _USUAL = (
     "%Y-%m-%dT%H:%M:%S%z",
@@ -120,7 +121,7 @@ def _strptime(text: str, pattern: str) -> Reading:
     try:
         prefixes = (f"{LEAP_YEAR} ", "%Y ") if yearless else ("", "")
         return _reading(dt.datetime.strptime(prefixes[0] + text.strip(), prefixes[1] + pattern), yearless)
-    except ValueError:
+    except (ValueError, re.error):  # the latter, if the pattern has a directive twice
         return _UNREAD
 
 
@@ -132,19 +133,16 @@ def _zone(name: str | None, offset: int | None) -> dt.tzinfo | None:
 
 @lru_cache(maxsize=65_536)
 def _free_text(text: str) -> Reading:
-    if (ambiguous := re.match(AMBIGUOUS, text)) and int(ambiguous[1]) != int(ambiguous[2]):
-        return _UNREAD
-    text = re.sub(r"^\s*(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1", text)  # with dots, the day comes first
+    text = re.sub(r"(?<!\S)(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1", text)  # with dots, the day comes first
     text = re.sub(r"(?<=/\d{4}):|(?:GMT|UTC)(?=[-+]\d)", " ", text)  # Apache's colon; dateutil turns GMT+1 round
     if re.match(r"\s*\d{4}[-/](1[3-9]|[2-9]\d)|\s*\d\d?\.\d\d?\.\d\d\b", text):
         return _UNREAD
-    try:  # two defaults show which parts the text lacks
-        one, other = (
-            parser.parse(text, default=default, tzinfos=_zone)
-            for default in (dt.datetime(LEAP_YEAR, 1, 1), dt.datetime(LEAP_YEAR + 4, 3, 2))
-        )
+    may_swap = not re.search(r"(?<![-+:.,\d])\d{4}(?:[-/. ]\d\d?[-/. ]\d|\d{4})", text)  # after a year comes the month
+    try:  # two readings show which parts the text lacks, and whether day and month could change places
+        one = parser.parse(text, default=dt.datetime(LEAP_YEAR, 1, 1), tzinfos=_zone)
+        other = parser.parse(text, default=dt.datetime(LEAP_YEAR + 4, 3, 2), tzinfos=_zone, dayfirst=may_swap)
         yearless = one.year != other.year
         whole = one.month == other.month and (one.day == other.day or not yearless)
         return _reading(one, yearless) if whole else _UNREAD
-    except (ValueError, OverflowError, KeyError, ArithmeticError):
+    except (ValueError, KeyError, ArithmeticError):
         return _UNREAD

@@ -1,0 +1,119 @@
+"""The text formats on damaged files: every path and every split gives the same rows, or the same error."""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import openpyxl
+import pytest
+from fuzzing import damaged, share
+from hypothesis import given
+from hypothesis import strategies as st
+
+import beam_rda as rda
+from beam_rda.core.storage import File
+from beam_rda.errors import RdaError
+from beam_rda.files import reading
+from beam_rda.files.formats import delimited, json_rows
+from beam_rda.files.formats.base import Options
+from beam_rda.values import hidden
+from beam_rda.values.columns import visible
+from beam_rda.values.python import records_of
+
+
+def read(name, content, batch_bytes=10**6, **settings):
+    """Each split read apart, as workers would. A bad record gives its reason, and a bad file its error."""
+    size = Path(name).write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+    options, found = Options(batch_bytes=batch_bytes, **settings), []
+    try:
+        [task] = reading.tasks([File(str(Path(name).absolute()), size)], options, batch_bytes)
+        parts = reading.divided(task, options, batch_bytes)
+        settled = reading.settle(reading.merge_surveys(reading.survey(part, options) for part in parts), options)
+        for part in parts:
+            for piece in reading.pieces(part, reading.exactly(options, settled), 0, dt.datetime.now(dt.UTC)):
+                rows = reading.typed(piece, settled, options)[0]
+                found += [row.get(hidden.ERROR) or {key: row[key] for key in visible(rows)} for row in records_of(rows)]
+    except RdaError as error:
+        assert name in str(error)
+        return str(error)
+    return found
+
+
+def assert_paths_agree(name, content, batch_bytes, module, fast_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, fast_path, lambda *_: None)
+        expected = repr(read(name, content))
+    assert repr(read(name, content)) == expected
+    assert repr(read(name, content, batch_bytes)) == expected
+
+
+TABLES = [
+    'id,name,x\n1,"a, ""b""",1.50\n2,"c\nd",2.25\n',
+    "Report\n\nid;name\r\n1;é\r\n-2;'=b\r\n",
+    "sep=|\na|b|\ntrue|1e+5|\nfalse|0.1|\n",
+    'a, b\n1, "x"\n2, y',
+    "a\tb\r1\t\r\t2\r",
+    'only\n1\n""\n3\n',
+]
+
+
+@share(0.6)
+@given(damaged(TABLES, ', ; | "" . \udcff ^a$ *'), st.integers(1, 30))
+def test_any_csv(content, batch_bytes):
+    assert_paths_agree("in.csv", content, batch_bytes, delimited, "_by_polars")
+
+
+OBJECTS = [
+    '{"a": 1, "s": "x"}\n{"a": 2.5, "s": "\\u00e9"}\n{"b": true}\n',
+    '{"a": 1}\r\n{"a": -0, "t": "2024-01-01"}\r\n\r\n{"a": null}',
+    '{"a": 0.5}\n{"a": 3}\n{"a": 1e2}\n',
+    '{"l": [1, {"k": null}]}\n{"l": [], "d": {"k": 1.0}}\n',
+]
+
+
+@share(0.6)
+@given(damaged(OBJECTS, r'{ } [ ] , : {} "a":1, NaN Inf -Infinity e999 \ud800 \u0000 ' + "\udcff"), st.integers(1, 40))
+def test_any_json_lines(content, batch_bytes):
+    assert_paths_agree("in.jsonl", content, batch_bytes, json_rows, "by_arrow")
+
+
+def test_a_deep_record_after_a_flat_one_is_a_row_error_and_no_crash():
+    first, second = read("in.jsonl", '{"a": 1}\n{"a": ' + "[" * 200_000 + "]" * 200_000 + "}")
+    assert first == {"a": 1}
+    assert "depth limit" in second
+
+
+@pytest.mark.parametrize(("keys", "records"), [(20_001, 1), (1, 100_000)])
+def test_too_many_keys_are_refused(keys, records):
+    lines = (json.dumps({f"{at}-{key}": 1 for key in range(keys)}) for at in range(records))
+    assert "more than 20,000 different keys" in read("in.jsonl", "\n".join(lines), 10**7)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(("above", "header"), [(600_000, 1), (0, 600_000)])
+def test_a_header_past_the_limit_is_refused_and_not_cut(above, header, encoding):
+    content = "\n" * above + "a," + "b" * header + "\n1,2\n"
+    assert "longer than 512 kB" in read("in.csv", content.encode(encoding))
+
+
+def test_a_sheet_keeps_its_names_or_refuses_them():
+    book = openpyxl.Workbook()
+    for row in ([0, 1], ["a", "b"]):
+        book.active.append(row)
+    book.save("made.xlsx")
+    assert read("in.xlsx", Path("made.xlsx").read_bytes()) == [{"0": "a", "1": "b"}]
+    with pytest.raises(rda.LimitError, match="32,767 characters"):
+        rda.collect([{"x" * 32_768: 1}], rda.SaveFile("out.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("in.csv", "^a$\n3\n"),
+        ("in.csv", "__rda_x,b\n1,2\n"),
+        ("in.jsonl", '{"__rda_x": 1}'),
+        ("in.json", '[{"__rda_x": 1}]'),
+    ],
+)
+def test_a_reserved_name_is_refused_and_its_column_not_dropped(name, content):
+    assert "A column cannot be named" in read(name, content)
