@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import count
 
-_MARK = re.compile(r"_rda(\d+)x_")
+_MARK = re.compile(r"_rda\d+x_")
 _UNKNOWN = re.compile("\ue000(.*?)\ue001")
 
 
@@ -45,10 +46,12 @@ class Masked:
 
     def __init__(self, text: str) -> None:
         self.original = text if isinstance(text, Filled) else Filled(text)
-        self.values = [text[start:end] for start, end in self.original.spans]
+        self.values: dict[str, str] = {}
+        taken = set(_MARK.findall(text))
+        marks = (mark for number in count() if (mark := f"_rda{number}x_") not in taken)
         self.text, self.offsets, done = "", list[int](), 0
-        for number, (start, end) in enumerate(self.original.spans):
-            mark = f"_rda{number}x_"
+        for (start, end), mark in zip(self.original.spans, marks, strict=False):
+            self.values[mark] = text[start:end]
             self.text += text[done:start] + mark
             self.offsets += [*range(done, start), *[start] * len(mark)]
             done = end
@@ -56,21 +59,21 @@ class Masked:
         self.offsets += range(done, len(text) + 1)
 
     def has_variable(self, piece: str) -> bool:
-        return bool(self.values and _MARK.search(piece))
+        return any(mark in self.values for mark in _MARK.findall(piece))
 
     def restore(self, piece: str) -> str:
         """A piece of the masked text, with the values back in it."""
-        return _MARK.sub(lambda mark: self.values[int(mark[1])], piece) if self.values else piece
+        return _MARK.sub(lambda mark: self.values.get(mark[0], mark[0]), piece)
 
     def cut(self, start: int, end: int, escapes: str = "") -> Filled:
         """`self.text[start:end]` with the values back in it, and without the backslash before any of `escapes`."""
         text, spans, places = [], [], list[int]()
         escape = rf"\\(?P<escaped>[{re.escape(escapes)}])|" if escapes else ""
-        mark = r"_rda(?P<number>\d+)x_|" if self.values else ""
+        mark = f"(?P<mark>{'|'.join(self.values)})|" if self.values else ""
         for token in re.compile(f"{escape}{mark}.", re.DOTALL).finditer(self.text, start, end):
             piece = token[0][-1]
-            if token.lastgroup == "number":
-                piece = self.values[int(token["number"])]
+            if token.lastgroup == "mark":
+                piece = self.values[token["mark"]]
                 spans.append((len(places), len(places) + len(piece)))
             text.append(piece)
             places += [self.original.places[self.offsets[token.start()]]] * len(piece)

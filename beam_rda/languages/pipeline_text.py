@@ -8,7 +8,8 @@ from typing import NamedTuple
 from beam_rda.errors import PipelineError, TextError, show_at, suggest
 from beam_rda.languages.filled import Filled, Masked
 
-_STRING = r"""\"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*`"""
+# Outside a string, an escaped quote is passed over, or each in a string that is never closed would start a new search.
+_STRING = r"""\\[\\'"]|\"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*`"""
 _REMARK = r"^[ \t]*(?:\#\#|\#(?=\s|\Z)|%%)[^\n]*"
 _LANDMARK = re.compile(rf"(?P<remark>{_REMARK})|{_STRING}|(?P<arrow>-->)", re.MULTILINE | re.DOTALL)
 _HEAD = re.compile(r"\s*(?P<prefix>[@*#]*)(?P<name>\w[-\w]*:\w[-\w]*)?")

@@ -6,7 +6,7 @@ import pytest
 from fuzzing import damaged, or_refused_in, share
 from hypothesis import given
 
-from beam_rda.errors import MissingColumnError, TextError
+from beam_rda.errors import ColumnError, MissingColumnError, TextError
 from beam_rda.languages import cfxql
 from beam_rda.languages.cfxql.sieve import sieve
 from beam_rda.languages.cfxql.sifting import passes
@@ -67,6 +67,8 @@ def test_every_spelling_and_its_exact_complement(column, spellings, negations, o
         ("digits = 9007199254740992", []),
         ("digits in [1, 2]", [0, 1]),
         ("digits = n", [0, 1]),
+        ("digits in [9007199254740992, 'x']", [3]),
+        ("n İS 2", [1]),
         ("n = '10'", [2]),
         ("n < 1.5", [0]),
         ("`odd name` > 0", [0]),
@@ -90,6 +92,24 @@ def test_a_timestamp_compares_with_date_text():
     assert kept("at >= '2024-06-15'", pl.DataFrame({"at": [NOW, NOW - dt.timedelta(1)]})) == [0]
 
 
+def test_a_timestamp_is_not_ordered_against_text_that_is_no_time():
+    with pytest.raises(ColumnError, match="'at' is compared as a time, and '01/02/2024' could have its day"):
+        kept("at >= '01/02/2024'", pl.DataFrame({"at": [NOW]}))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pl.Series(["1", " 2", "2.0", "+3", "1e1", "x", "", "nan", str(2**63), str(2**53 + 1), None]),
+        pl.Series([1, 2**64 - 1, None], dtype=pl.UInt64),
+        pl.Series([2, -1, 4], dtype=pl.Int8),
+    ],
+)
+def test_a_list_means_what_its_items_mean_one_by_one(values):
+    items, frame = ["-1", "1", "2", "3", "10", str(2**53), str(2**63 - 1), "'x'"], values.to_frame("v")
+    assert kept(f"v in {', '.join(items)}", frame) == kept(" or ".join(f"v = {item}" for item in items), frame)
+
+
 def test_a_variable_is_only_ever_a_value():
     def filled(before, value, after=""):
         return Filled(before + value + after, [(len(before), len(before) + len(value))])
@@ -98,6 +118,8 @@ def test_a_variable_is_only_ever_a_value():
     assert kept(filled("n = ", "1 or n = 2")) == []
     assert kept(filled("n = ", "2")) == [1]
     assert kept(filled("text contains '", "cpu|b", "'")) == []
+    assert kept(filled("text in '_rda0x_', '_rda7x_', 'cpu ", "high", "'")) == [0]
+    assert cfxql.parse(filled("a = '_rda0x_", "v", "'")).condition.operands == ("_rda0x_v",)
     assert kept(filled("", "odd name", " > 0")) == [0]
 
 
@@ -119,6 +141,7 @@ def test_a_missing_column_is_an_error_that_offers_the_nearest():
         ("a =", "Expected a value after this", ""),
         ("a = 'x", "never closed", "'x"),
         ("a ? '('", "not valid", "'('"),
+        ("a during this _rda0x_", "Expected a period", "this _rda0x_"),
         ("a after 'soon'", "not a date", "'soon'"),
         ("not " * 500 + "a = 1", "nested more than", "n"),
     ],

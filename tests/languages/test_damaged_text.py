@@ -4,6 +4,7 @@ import re
 from contextlib import contextmanager
 
 import polars as pl
+import pytest
 from fuzzing import damaged, share
 from hypothesis import given
 
@@ -38,8 +39,13 @@ def or_refused_at_a_line():
         assert re.match(r"\S+:\d+:\d+: ", str(error))
 
 
+def test_a_long_string_that_is_never_closed_is_refused():
+    with pytest.raises(PipelineError, match="1:29: "):
+        Plan.of("@dm:empty --> @dm:addrow a =" + "'\\" * 100_000).check()
+
+
 @share(3)
-@given(damaged(PIPELINES, "$ ${ {{ }} ` [ ] , # %% null true 1e999 1.5"))
+@given(damaged(PIPELINES, "$ ${ {{ }} ` [ ] , # %% null true 1e999 1.5 _rda7x_ _rda0x_"))
 def test_any_pipeline_text(text):
     with or_refused_at_a_line():
         Plan.of(text, params={"v": "7"}).check()

@@ -136,6 +136,10 @@ def test_the_ends_of_the_calendar():
     assert [end.year for end in times.parse_period("CY9999", NOW)] == [9999, 9999]
 
 
+def test_seconds_without_minutes_are_kept():
+    assert read(["2024-03-05 07.5"], "%F %S.%f") == ["2024-03-05T00:00:07.500Z"]
+
+
 def test_a_pattern_with_a_directive_twice_reads_nothing():
     assert read(["May 1 2"], "%B %d %e") == [None]
 

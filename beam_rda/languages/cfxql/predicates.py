@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from beam_rda.errors import MissingColumnError, TextError
+from beam_rda.errors import ColumnError, MissingColumnError, TextError
 from beam_rda.languages import regex, times
 from beam_rda.languages.cfxql.syntax import Logic, Query, Test, Word, number_in
 from beam_rda.values import columns, hidden
@@ -110,8 +110,7 @@ class Scope:
                 self._faults.append((unread, name, times.why_unread(values)))
         read, unread = self._times[name]
         if kind == "during":
-            moments = [times.parse_moment(text, self.now) for text in operands] if len(operands) == 2 else None
-            start, end = moments or times.parse_period(operands[0], self.now)
+            start, end = times.parse_span(operands, self.now)
             result = (read >= start) & (read < end)
         else:
             moment = times.parse_moment(operands[0], self.now)
@@ -137,16 +136,26 @@ class Scope:
 
     def _member(self, left: Column, items: list[Any]) -> pl.Expr:
         """Items that can be looked up as they are, are; the others are compared one by one."""
-        if left.dtype == pl.String:
-            direct: list[Any] = [item for item in items if isinstance(item, str)]
-        else:
-            direct = [item for item in items if left.dtype == pl.Int64 and isinstance(item, int) and abs(item) < 2**63]
-        known = set(direct)
+        is_text = left.dtype == pl.String
+        texts = [item for item in items if is_text and isinstance(item, str)]
+        takes_wholes = is_text or left.dtype.is_integer()
+        wholes = [item for item in items if takes_wholes and isinstance(item, int) and abs(item) < 2**63]
+        known = {*texts, *wholes}
         tests = [self._compare(operator.eq, left, item) for item in items if item not in known]
-        return pl.any_horizontal(left.values.is_in(direct) if direct else pl.lit(False), *tests)
+        if texts:
+            tests.append(left.values.is_in(texts))
+        if wholes:
+            found = left.values.cast(pl.Int64, strict=False).is_in(wholes)
+            if is_text:  # such as 2.0
+                others = pl.when(left.values.cast(pl.Int128, strict=False).is_null()).then(left.values)
+                found |= as_number(others, left.dtype).cast(pl.Float64).is_in([*map(float, wholes)])
+            tests.append(found)
+        return pl.any_horizontal(pl.lit(False), *tests)
 
     def _compare(self, compare: Comparison, left: Column, right: Column | str | int | float) -> pl.Expr:
         if isinstance(right, str):
+            if left.dtype in (pl.Date, pl.Datetime) and compare is not operator.eq:
+                _check_time(left, right, self.now)
             number = number_in(right) if left.dtype.is_numeric() else None
             right = Column(pl.lit(right), pl.String(), "") if number is None else number
         if not isinstance(right, Column):
@@ -167,6 +176,14 @@ class Scope:
         values = self._series(side.values) if side.root else pl.select(side.values).to_series()
         read = times.as_times(values, self._reference() if side.root else self.now).dt.cast_time_unit("us")
         return read if side.root else read.new_from_index(0, self.frame.height)
+
+
+def _check_time(column: Column, text: str, now: dt.datetime) -> None:
+    """Or else the comparison would drop every row without a word."""
+    texts = pl.Series([text])
+    if times.as_times(texts, now).has_nulls():
+        why = times.why_unread(texts)[0].removeprefix("the value ")
+        raise ColumnError(f"Column {column.root!r} is compared as a time, and {text!r} {why}.")
 
 
 def _compare_numbers(compare: Comparison, *sides: Column) -> pl.Expr:

@@ -61,10 +61,7 @@ def _of(node: Test | Logic, now: dt.datetime, depth: int = 0) -> Sieve:
     if "." in column or any(isinstance(operand, Word) for operand in operands):  # it may be a field of a column
         return ANYTHING
     if kind in ("before", "after", "during"):
-        is_period = kind == "during" and len(operands) == 1
-        ends = (
-            times.parse_period(operands[0], now) if is_period else [times.parse_moment(each, now) for each in operands]
-        )
+        ends = times.parse_span(operands, now) if kind == "during" else [times.parse_moment(operands[0], now)]
         low, high = FIRST if kind == "before" else ends[0], LAST if kind == "after" else ends[-1]
         return Times(column, low.astimezone(dt.UTC), high.astimezone(dt.UTC))
     if kind in ("=", "in"):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -142,7 +143,7 @@ def _parser() -> lark.Lark:
         words = sorted(", ".join(kind.values()).split(", "), key=len, reverse=True)
         options = (re.escape(word).replace(r"\ ", r"\s+") + r"(?![\w.])" * word[-1].isalpha() for word in words)
         grammar += f"\n{terminal}: /{'|'.join(options)}/i"
-    return lark.Lark(grammar, parser="lalr", start=["query", "parameters"], keep_all_tokens=False)
+    return lark.Lark(grammar, parser="lalr", start=["query", "parameters"])
 
 
 def _parse(text: str, start: str) -> Any:
@@ -179,8 +180,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         return Query(condition, children[-1] or ())
 
     def picks(self, children: list[Any]) -> tuple[tuple[str, str], ...]:
-        names = [name for _, name in children]
-        if repeated := [name for name in names if names.count(name) > 1]:
+        if repeated := [name for name, count in Counter(name for _, name in children).items() if count > 1]:
             raise TextError(f"GET gives the column {repeated[0]!r} twice.", 0, len(self.masked.original))
         return tuple(children)
 
@@ -211,8 +211,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
             if is_unknown(text):
                 return (str(text),) if operator == "contains" else str(text)
             if operator == "period":
-                if not re.fullmatch(_parser().get_terminal("PERIOD").pattern.to_regexp(), text):
-                    raise TextError("Expected a period such as today, or 'to' and a second time.")
+                times.parse_period(text, dt.datetime.now(dt.UTC))
                 return str(text)
             if operator in ("before", "after", "during"):
                 times.parse_moment(text, dt.datetime.now(dt.UTC))
@@ -257,4 +256,5 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
 
 
 def _meaning(spelling: str) -> str:
-    return _MEANINGS[" ".join(spelling.lower().split())]
+    """A regex that ignores case also takes the Turkish i's and the long s."""
+    return _MEANINGS[" ".join(spelling.replace("İ", "I").upper().lower().split())]

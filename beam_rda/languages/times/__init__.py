@@ -10,7 +10,7 @@ from beam_rda.languages.times.columns import (
     why_unread,
     write_times,
 )
-from beam_rda.languages.times.moments import parse_age, parse_duration, parse_moment, parse_period
+from beam_rda.languages.times.moments import parse_age, parse_duration, parse_moment, parse_period, parse_span
 
 __all__ = [
     "arrivals",
@@ -21,6 +21,7 @@ __all__ = [
     "parse_duration",
     "parse_moment",
     "parse_period",
+    "parse_span",
     "read_times",
     "timestamps",
     "why_unread",

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 import polars as pl
@@ -24,6 +25,7 @@ _UNITS = {
 _AMOUNT = re.compile(
     rf"\s*(\d{{1,12}}(?:\.\d+)?)\s*(?:{'|'.join(f'(?P<{u}>{s})' for u, s in _UNITS.items())})(?![a-z])"
 )
+_PERIOD = re.compile(r"today|yesterday|(?:this|last)\s+(?:day|week|month|year)|(?:this\s+)?cy[1-9]\d{3}")
 _END_OF_TIME = dt.datetime.max.replace(tzinfo=dt.UTC)
 _LONGEST = dt.timedelta(days=500_000)  # from now, either way, it stays within the calendar
 
@@ -83,8 +85,17 @@ def parse_age(text: str, now: dt.datetime) -> dt.datetime:
     return parse_moment(f"-{text.strip()}" if _amounts(text) else text, now)
 
 
+def parse_span(texts: Sequence[str], now: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
+    """The start and end that two moments or one period stand for."""
+    if len(texts) == 1:
+        return parse_period(texts[0], now)
+    return parse_moment(texts[0], now), parse_moment(texts[1], now)
+
+
 def parse_period(text: str, now: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
     """The start and end, in UTC, of `today`, `this month`, `last year`, `this CY2022` and the like."""
+    if not _PERIOD.fullmatch(text.lower()):
+        raise TextError("Expected a period such as today, or 'to' and a second time.", 0, len(text))
     words = {"today": "this day", "yesterday": "last day"}.get(text.lower(), text.lower()).split()
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if words[-1].startswith("cy"):

@@ -76,7 +76,10 @@ def _rest(readings: pl.DataFrame, texts: pl.Series, read: Callable[[pl.Series], 
 def _natively(texts: pl.Series, pattern: str) -> pl.DataFrame:
     directives = set(re.findall("%(.)", pattern))
     body, zoned = pattern.removesuffix("%z"), pattern.endswith("%z")
-    if not {"d"} <= directives <= set("YmbdHMSfza") or "%z" in body or re.search("(?<![.,])%f", body):
+    has_gap = not "HMSf".startswith(
+        "".join(each for each in "HMSf" if each in directives)
+    )  # Polars would drop the rest
+    if has_gap or not {"d"} <= directives <= set("YmbdHMSfza") or "%z" in body or re.search("(?<![.,])%f", body):
         return pl.DataFrame(schema=READING).clear(len(texts))
     text, offset, yearless = pl.first(), pl.lit(None, pl.Int64), "Y" not in directives
     if zoned:
