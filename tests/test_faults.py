@@ -17,6 +17,8 @@ from services import each_of
 from support import ROOT
 
 EVERY_STEP = bool(os.environ.get("EVERY_STEP"))
+MOST_STEPS = 30
+"""A run that is killed while it clears up leaves the next one more to clear, so the steps might never end."""
 FAULTS = [injection.Kill, injection.FullDisk, injection.Refused, injection.LostReply, injection.Rival]
 IN_STORES = [subjects.ReplacedFile, subjects.AppendedFile, subjects.ReplacedFolder, subjects.Position, subjects.Archive]
 ON_DISK = [
@@ -75,11 +77,9 @@ def strike(subject, kind, numbers, has_run):
 
 def strike_each_step(fresh, kind):
     subject = fresh()
-    if kind is injection.Rival and type(subject) in (subjects.Archive, subjects.HubTable):
-        pytest.xfail("Two runs that take a growing file at different lengths both commit.")
     stride = 1 if EVERY_STEP else subject.stride + (kind is injection.Rival)
     first = 0 if kind is injection.Rival else [*FAULTS, kind].index(kind) % stride
-    assert strike(subject, kind, itertools.count(first, stride), has_run=True)
+    assert strike(subject, kind, range(first, MOST_STEPS, stride), has_run=True)
     for has_run in [False, True] * EVERY_STEP:
         for number in itertools.count():
             if not strike(fresh(), kind, [number], has_run):

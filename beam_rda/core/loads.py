@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -59,8 +59,17 @@ class Load:
         return self.beside(other) and max(self.start or 0, other.start or 0) < min(self.length or 0, other.length or 0)
 
 
-def overtaken(ours: list[Load], seen: list[Load], stored: list[Load]) -> bool:
-    """Whether some of our input has been stored since we looked."""
+def overtaken(
+    ours: list[Load], seen: list[Load], stored: list[Load], is_same: Callable[[Load, Load], bool] = lambda *_: True
+) -> bool:
+    """Whether some of our input has been stored since we looked, perhaps when its file was longer or shorter.
+
+    `is_same` may tell our file from a rival's of the same name and first line.
+    """
+    growing = {(load.url, load.head, load.writer): load for load in ours if load.digest and load.length}
+    for rival in set(stored) - set(seen):
+        if (own := growing.get((rival.url, rival.head, rival.writer))) and is_same(own, rival):
+            return True
     files, ranges = set(ours), [load for load in ours if load.start is not None]
 
     def shared(loads: list[Load]) -> set[Load]:

@@ -67,14 +67,20 @@ def move(staged: str, url: str) -> None:
         remove(staged)
         return
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(staged, os.O_RDONLY)
+    sync(staged)
+    with suppress(FileNotFoundError):
+        shutil.copymode(path, staged)
+    Path(staged).replace(path)
+    with suppress(OSError):  # or a power cut could undo the rename, and leave a broker's position past its rows
+        sync(Path(path).parent)
+
+
+def sync(path: str | Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-    with suppress(FileNotFoundError):
-        shutil.copymode(path, staged)
-    Path(staged).replace(path)
 
 
 def replace_file(url: str, content: bytes) -> None:

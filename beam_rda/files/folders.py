@@ -13,7 +13,7 @@ import polars as pl
 
 from beam_rda.core import publishing
 from beam_rda.core.batch import Batch, first_key, merged, user_columns
-from beam_rda.core.loads import Load
+from beam_rda.core.loads import Load, overtaken
 from beam_rda.core.manifest import Manifest, Part
 from beam_rda.core.step import Step
 from beam_rda.core.storage import explained, is_local, shown
@@ -159,7 +159,7 @@ class Folder:
 
     def _revised(self, old: Manifest, parts: list[Part], names: list[str]) -> Manifest:
         filled = [part for part in parts if part.rows]
-        if self.mode == "append" and filled and identity.overtaken(self.loads, self.seen, old.loads):
+        if self.mode == "append" and filled and overtaken(self.loads, self.seen, old.loads, identity.is_same_file):
             raise FileError(
                 f"{shown(self.url)}: another run has just appended the same input. Run again to add what is left."
             )

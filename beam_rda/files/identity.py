@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 
 from beam_rda.core.loads import Load, joined
-from beam_rda.core.loads import overtaken as overlapped
 from beam_rda.core.storage import File, is_local, is_web, shown
 from beam_rda.errors import FileError
 from beam_rda.files.formats import text
@@ -114,19 +113,12 @@ def taken(files: Sequence[File], loads: Sequence[Load], encoding: str, copies: b
     return [*map(amount_of, files)]
 
 
-def overtaken(ours: list[Load], seen: list[Load], stored: list[Load]) -> bool:
-    """Whether some of our input has been stored since we looked, perhaps when its file was longer or shorter."""
-    files = {(load.url, load.head, load.writer): load for load in ours if load.digest and load.length}
-
-    def is_ours(rival: Load) -> bool:
-        """Two hosts may have different files of one name and first line. In doubt, they are the same."""
-        own = files.get((rival.url, rival.head, rival.writer))
-        try:
-            return own is not None and (_is_in_place(rival, "utf-8") or not _is_in_place(own, "utf-8"))
-        except FileError:
-            return True
-
-    return overlapped(ours, seen, stored) or any(map(is_ours, set(stored) - set(seen)))
+def is_same_file(own: Load, rival: Load) -> bool:
+    """Two hosts may have different files of one name and first line. In doubt, they are the same."""
+    try:
+        return _is_in_place(rival, "utf-8") or not _is_in_place(own, "utf-8")
+    except FileError:
+        return True
 
 
 def without_unfinished_line(file: File, encoding: str) -> File:

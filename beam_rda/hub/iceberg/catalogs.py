@@ -36,11 +36,7 @@ class _Synced(io.BufferedWriter):
             super().close()
         for folder in Path(self.name).parents[:-1]:
             with suppress(OSError):  # it may be another's, or on a file system that does not sync folders
-                descriptor = os.open(folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                publishing.sync(folder)
 
 
 class _DurableFile(PyArrowFile):
