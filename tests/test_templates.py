@@ -28,11 +28,14 @@ def declared(name):
     }
 
 
+def entry_of(name):
+    """As the table in the templates' README gives it."""
+    [link] = re.findall(rf"^\| `{name}` \| \[.*?\]\((.+?\.py)\)", (ROOT / "templates/README.md").read_text(), re.M)
+    return (ROOT / "templates" / link).resolve()
+
+
 def launch(name, *arguments):
-    [entry] = re.findall(
-        r"FLEX_TEMPLATE_PYTHON_PY_FILE=/template/(.+)", (ROOT / "templates" / name / "Dockerfile").read_text()
-    )
-    result = subprocess.run([sys.executable, ROOT / entry, *arguments], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, entry_of(name), *arguments], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -106,10 +109,16 @@ def test_the_metadata_names_the_entry_points_options(name):
     usage = launch(name, "--help").partition("\n\n")[0]
     assert set(re.findall(r"--(\w+)", usage)) == set(declared(name))
     assert not any(declared(name)[each].get("isOptional") for each in re.findall(r"(?<!\[)--(\w+)", usage))
-    sources = re.findall(
-        r"^COPY (?!--from)(.+) \S+$", (ROOT / "templates" / name / "Dockerfile").read_text(), re.MULTILINE
-    )
-    assert all((ROOT / source).exists() for source in " ".join(sources).split())
+
+
+def test_the_image_holds_every_entry_point():
+    text = (ROOT / "templates/Dockerfile").read_text()
+    sources = [ROOT / each for each in " ".join(re.findall(r"^COPY (?!--from)(.+) \S+$", text, re.M)).split()]
+    assert all(source.exists() for source in sources)
+    assert all(entry_of(name).is_file() and {*entry_of(name).parents} & {*sources} for name in TEMPLATES)
+    assert ROOT / re.findall(r"^ARG ENTRY=(.+)\nENV FLEX_TEMPLATE_PYTHON_PY_FILE=/template/\$ENTRY$", text, re.M)[
+        0
+    ] == (entry_of("any_rda"))
 
 
 @pytest.mark.gcs

@@ -8,7 +8,8 @@ COPY pyproject.toml setup.py README.md LICENSE ./
 COPY beam_rda beam_rda
 COPY pipelines pipelines
 COPY templates templates
-ARG EXTRAS=dataflow,kafka,kinesis,nats,opensearch,s3
+ARG EXTRAS=dataflow,kafka,kinesis,nats,opensearch,s3,dns,geo
 RUN pip install --no-cache-dir ".[${EXTRAS}]" "apache-beam==2.79.0"
 
-ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/template/pipelines/archive_extract.py
+ARG ENTRY=templates/any_rda/main.py
+ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/template/$ENTRY
