@@ -14,13 +14,11 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.core.sinks import Publisher
 from beam_rda.core.step import Step
 from beam_rda.eqr.plugins import Destination
-from beam_rda.eqr.routing import Routing
+from beam_rda.eqr.routing import Routing, Sent, as_sent
 from beam_rda.errors import RdaError
 from beam_rda.values import frames
 
 _MOST_GATHERED = 256 << 20
-Sent = tuple[int, Batch]
-"""A rule's number, and records that it sends."""
 
 
 class Deliver(Publisher, Routing):
@@ -43,7 +41,7 @@ class Deliver(Publisher, Routing):
         for at, (_, destination) in self.destinations.items():
             ways.setdefault(self._way(destination, rows), set()).add(at)
         for way, numbers in ways.items():
-            ends.append(way(sent | f"For {way.__name__}" >> beam.Filter(partial(_is_among, numbers))))
+            ends.append(way(as_sent(sent | f"For {way.__name__}" >> beam.Filter(partial(_is_among, numbers)))))
         self.has_published(
             "", ends | "Sent" >> beam.Flatten(pipeline=rows.batches.pipeline) if ends else run.loose_ends[-1]
         )
@@ -67,14 +65,9 @@ class Deliver(Publisher, Routing):
 
     def _by_bundle(self, sent: Any) -> Any:
         limit = min(sum(each.flush_bytes for _, each in self.destinations.values()), _MOST_GATHERED)
-        bundles = sent | "Gather" >> beam.ParDo(barrier.Bundling(self.step, _size, limit, _by_rule))
-        return self.each("Send bundles", barrier.untyped(bundles), self._send_bundle)
-
-    def _send_bundle(self, pair: tuple[int, list[Batch]]) -> Iterator[Any]:
-        number, batches = pair
-        if self.destinations[number][1].in_order:
-            return self._send(number, [merged(batches)])
-        return self._send(number, [Batch(frames.stack(batch.frame for batch in batches))])
+        ordered = {at for at, (_, each) in self.destinations.items() if each.in_order}
+        bundles = sent | "Gather" >> beam.ParDo(barrier.Bundling(self.step, _size, limit, partial(_by_rule, ordered)))
+        return self.each("Send bundles", as_sent(bundles), lambda pair: self._send(pair[0], [pair[1]]))
 
     def _send(self, number: int, batches: Iterable[Batch]) -> Iterator[Any]:
         name, destination = self.destinations[number]
@@ -138,8 +131,9 @@ def _size(sent: Sent) -> int:
     return int(sent[1].frame["raw"].estimated_size()) + sent[1].frame.height
 
 
-def _by_rule(every: list[Sent], *_: Any) -> Iterable[tuple[int, list[Batch]]]:
+def _by_rule(ordered: set[int], every: list[Sent], *_: Any) -> Iterator[Sent]:
     found: dict[int, list[Batch]] = {}
     for number, batch in every:
         found.setdefault(number, []).append(batch)
-    return found.items()
+    for number, some in found.items():
+        yield number, merged(some) if number in ordered else Batch(frames.stack(each.frame for each in some))

@@ -30,6 +30,14 @@ from beam_rda.values.text import json_rows
 STATE_VERSION = 1
 _STATE = "state"
 Folders = Annotated[list[Text], BeforeValidator(listed)]
+Sent = tuple[int, Batch]
+"""A rule's number, and a batch of records that it sends, as text in `raw`."""
+
+
+def as_sent(pairs: Any) -> Any:
+    """Without the type, Beam would pickle some of them to learn their size."""
+    pairs.element_type = beam.typehints.KV[int, Batch]
+    return pairs
 
 
 class Routing(Bot):
@@ -39,10 +47,7 @@ class Routing(Bot):
     """Folders of Python files with functions and operators of your own."""
 
     def routed(self, rows: Rows, program: Program) -> Any:
-        """Pairs of a rule's number, and a batch of records that it sends as text in `raw`.
-
-        They are one collection, since Beam pickles the program for each step of the graph that uses this bot.
-        """
+        """One collection for all rules, since Beam pickles the program for each step that uses this bot."""
         self.program, run = program, Run.of(rows.batches.pipeline)
         self.partitions = {load.url: at for at, load in enumerate(rows.ranges)} if program.stateful else {}
         self.kept_at = None
@@ -65,11 +70,11 @@ class Routing(Bot):
         self._graph["rejects"] += [barrier.untyped(outputs[REJECTS])] * self.step.diverts
         run.memories += [(barrier.untyped(outputs[_STATE]), self._save)] * bool(self.kept_at)
         run.loose_ends.append(barrier.untyped(outputs[_STATE]))
-        sent = barrier.untyped(outputs.sent)
+        sent = as_sent(outputs.sent)
         if program.stateful and rows.windowed and rows.bounded:
             raise ParameterError("Rules that keep state need their records in order. Put WindowBy after them.")
         if program.stateful and rows.windowed:
-            return sent | "Windows" >> beam.WindowInto(rows.batches.windowing)
+            return as_sent(sent | "Windows" >> beam.WindowInto(rows.batches.windowing))
         return sent
 
     def _by_partition(self, batch: Batch, spanned: bool) -> Iterator[tuple[int, Any]]:
