@@ -15,6 +15,8 @@ from pydantic import Field
 from beam_rda.archive import outputs, presence
 from beam_rda.archive.entries import Entry, spelt
 from beam_rda.archive.extracting import ArchiveExtract
+from beam_rda.archive.joining import ToFile
+from beam_rda.archive.outputs import VERSION, receipt_url
 from beam_rda.archive.ranges import Range
 from beam_rda.core import barrier, manifest, publishing
 from beam_rda.core.batch import Batch, ordered
@@ -33,8 +35,6 @@ from beam_rda.streams.persistent.stores import opensearch_of, store_of
 from beam_rda.streams.reading import ReadStream
 from beam_rda.values import hidden
 from beam_rda.values.type_names import name_of
-
-VERSION = 1
 
 
 class ArchiveExport(Publisher, ArchiveExtract):
@@ -82,7 +82,8 @@ class ArchiveExport(Publisher, ArchiveExtract):
         tasks = self._resumed(run)
         done = {int(name[:-5]) for name in presence.files_in(self.work) if re.fullmatch(r"\d+\.json", name)}
         self.objects_read = [{"path": each.path, "sha256": each.sha256} for task in tasks for each in task]
-        self.count, self.sink = len(tasks), self._output(run)
+        self.count = len(tasks)
+        self.sink = self._output(run)
         left = [(at, task) for at, task in enumerate(tasks) if at not in done]
         self.resumed = sum(len(tasks[at]) for at in done)
         run.rows_expected += sum(each.rows for _, task in left for each in task)
@@ -112,6 +113,8 @@ class ArchiveExport(Publisher, ArchiveExtract):
             publishing.remove(self.work)
             self.range = own
             return self._resumed(run)
+        if presence.files_in(self.work):  # a kill while it was being removed has left receipts of another plan
+            publishing.remove(self.work)
         if self.speed:  # a whole window at a time, so that its partitions are replayed together
             tasks = [list(some) for _, some in groupby(known.values(), lambda entry: entry.window)]
         self.attempt, tasks = f"{run.id[:-6]}{secrets.token_hex(3)}", tasks or [[]]
@@ -132,7 +135,7 @@ class ArchiveExport(Publisher, ArchiveExtract):
         if self.file is None:
             return outputs.ToOpenSearch(*common, opensearch_of(run), self.index or "")
         if not self.output.endswith("/"):
-            return outputs.ToFile(*common, self.file.url)
+            return ToFile(*common, self.file.url, self.count)
         format = self.format or "parquet"
         return outputs.ToFolder(
             *common, Folder(lasting, self.file.url, format, format.replace("lines", "txt"), None, [], "replace", [], [])
@@ -144,17 +147,19 @@ class ArchiveExport(Publisher, ArchiveExtract):
                 blank = pl.DataFrame(schema=self.schema | {hidden.EVENT_TIME: pl.Int64()})
                 frame, rejects = self.read_task(number, task) if task else (ordered(blank, self.step.number), [])
                 receipt = self.sink.take(number, frame) | {"rows": frame.height}
-                publishing.replace_file(f"{self.work}/{number}.json", manifest.encode_stored(receipt, VERSION))
+                publishing.replace_file(receipt_url(self.work, number), manifest.encode_stored(receipt, VERSION))
             yield from rejects
         yield 0, None
 
     def _finished(self, _: tuple[int, Iterable[None]]) -> Iterator[Batch]:
-        receipts = [manifest.read_stored(f"{self.work}/{at}.json", VERSION) for at in range(self.count)]
+        receipts = [manifest.read_stored(receipt_url(self.work, at), VERSION) for at in range(self.count)]
         if None in receipts:
             raise FileError(f"{shown(self.work)}: another extraction to the same output has come between. Run again.")
-        rows = sum(each["rows"] for each in receipts if each)
+        taken = [each for each in receipts if each]
+        rows = sum(each["rows"] for each in taken)
+        self.sink.complete(taken)
         with publishing.uninterrupted(self.step):
-            digests = self.sink.finish([each for each in receipts if each])
+            digests = self.sink.finish(taken)
             summary: dict[str, Any] = {
                 "rows": rows,
                 "objects": len(self.objects_read),

@@ -1,32 +1,28 @@
 """Where an export goes. Each output takes its rows task by task, and keeps what it needs to go on after a stop."""
 
 import hashlib
-import io
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from beam_rda.archive.extracting import ID
-from beam_rda.core import publishing
-from beam_rda.core.batch import Batch, user_columns
+from beam_rda.core.batch import Batch
 from beam_rda.core.manifest import Manifest, Part
 from beam_rda.core.step import Step
-from beam_rda.core.storage import explained, locate, read_bytes, reading
-from beam_rda.errors import FileError, RowError
+from beam_rda.core.storage import reading
+from beam_rda.errors import RowError
 from beam_rda.files.folders import Folder
-from beam_rda.files.formats import FORMATS, format_name
-from beam_rda.files.formats.text import compression_of, through
 from beam_rda.streams.connecting import connect
 from beam_rda.streams.messages import payloads_of
 from beam_rda.streams.persistent.stores import open_store
 from beam_rda.streams.servers import Server
-from beam_rda.values import frames, hidden
+from beam_rda.values import hidden
 from beam_rda.values.types import TIMESTAMP
 
+VERSION = 1
 Receipt = dict[str, Any]
 """What an output says of a task that it has taken."""
 
@@ -41,72 +37,21 @@ class Output:
     def take(self, number: int, frame: pl.DataFrame) -> Receipt:
         raise NotImplementedError
 
+    def complete(self, receipts: list[Receipt]) -> None:
+        """The long work before `finish`, which an interrupt need not wait for."""
+
     def finish(self, receipts: list[Receipt]) -> dict[str, Any]:
         """Make the output visible, and give its digests."""
         return {"sha256": hashlib.sha256("".join(each["sha256"] for each in receipts).encode()).hexdigest()}
 
 
-def _sha256(url: str) -> str:
+def receipt_url(work: str, number: int) -> str:
+    return f"{work}/{number}.json"
+
+
+def sha256_of(url: str) -> str:
     with reading(url) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-
-
-@dataclass
-class ToFile(Output):
-    """Pieces of text are encoded side by side, and then only joined."""
-
-    url: str
-
-    @property
-    def _is_joined(self) -> bool:
-        return format_name(self.url) in ("lines", "csv", "tsv", "jsonl")
-
-    def _encoded(self, every: list[pl.DataFrame], skip: int = 0) -> bytes:
-        FORMATS[format_name(self.url)].write(every, pl.Schema(self.schema), plain := io.BytesIO(), None)
-        return plain.getvalue()[skip:]
-
-    def _packed(self, data: bytes) -> bytes:
-        if not compression_of(self.url):
-            return data
-        with through(compression_of(self.url), packed := io.BytesIO(), "wb") as stream:
-            stream.write(data)
-        return packed.getvalue()
-
-    def take(self, number: int, frame: pl.DataFrame) -> Receipt:
-        if self._is_joined:
-            data = self._packed(self._encoded([user_columns(frame)], len(self._encoded([]))))
-        else:
-            data = (
-                user_columns(frame).write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
-            )
-        system, path = locate(url := f"{self.work}/{number}.piece")
-        with explained(url, "write"):
-            system.pipe_file(path, data)
-        return {"size": len(data)}
-
-    def _pieces(self, receipts: list[Receipt]) -> Iterator[bytes]:
-        for number, receipt in enumerate(receipts):
-            data = read_bytes(f"{self.work}/{number}.piece")
-            if data is None or len(data) != receipt["size"]:
-                publishing.remove(self.work)
-                raise FileError(f"{self.work}: what the stopped extraction left is damaged. Run again, from the start.")
-            yield data
-
-    def finish(self, receipts: list[Receipt]) -> dict[str, Any]:
-        staged, hasher = f"{self.work}/whole", hashlib.sha256()
-        with publishing.staging(self.step, staged, staged, self.url) as file:
-            if self._is_joined:
-                for data in chain([self._packed(self._encoded([]))], self._pieces(receipts)):
-                    hasher.update(data)
-                    file.write(data)
-            else:
-                every = (frames.from_outside(pl.read_ipc(data)) for data in self._pieces(receipts))
-                with through(compression_of(self.url), file, "wb") as stream:
-                    FORMATS[format_name(self.url)].write(every, pl.Schema(self.schema), stream, None)
-        digest = hasher.hexdigest() if self._is_joined else _sha256(staged)
-        with explained(self.url, "write"):
-            publishing.move(staged, self.url)
-        return {"sha256": digest}
 
 
 @dataclass
@@ -115,7 +60,7 @@ class ToFolder(Output):
 
     def take(self, number: int, frame: pl.DataFrame) -> Receipt:
         parts = [part for _, part, _ in self.folder.write([Batch(frame, closing=not number)]) if part]
-        digests = [_sha256(self.folder.staged(self.folder.url, part.path)) for part in parts]
+        digests = [sha256_of(self.folder.staged(self.folder.url, part.path)) for part in parts]
         return {"parts": [*map(vars, parts)], "digests": digests, "sha256": "".join(digests)}
 
     def finish(self, receipts: list[Receipt]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import Field
 
 from beam_rda.archive import presence
-from beam_rda.archive.catalog import Change
+from beam_rda.archive.catalog import Change, Head
 from beam_rda.archive.entries import OFFSET, ORIGIN, OWN_COLUMNS, TIME, Entry, micros
 from beam_rda.archive.mirror import mirror
 from beam_rda.archive.objects import Objects
@@ -27,6 +27,7 @@ from beam_rda.errors import ColumnError, ParameterError
 from beam_rda.files.panes import Panes
 from beam_rda.files.reruns import Input
 from beam_rda.files.savefile import Sink
+from beam_rda.files.scatter import is_scattered
 from beam_rda.languages import times
 from beam_rda.languages.cfxql.sieve import FIRST, LAST
 from beam_rda.streams import system
@@ -77,6 +78,15 @@ class Archiving(Sink):
         self.objects, self.search = Objects(self.catalog.root, self.secret_env), self.mirror and opensearch_of(run)
         if run.in_process:
             self.objects.key_id()
+        if not self.secret_env and self.catalog.look(self._is_encrypted):
+            raise ParameterError(
+                "This topic is encrypted, so give secret_env. Plain objects need a topic of their own."
+            )
+
+    def _is_encrypted(self, head: Head) -> bool:
+        """Its latest day tells, since reading every page would cost a long archive too much."""
+        latest = sorted(head.pages, key=lambda page: page.last or 0)[-1:]
+        return any(entry.key_id for entry in self.catalog.entries(page.name for page in latest))
 
     def build(self, rows: Rows) -> Rows:
         barrier.require_an_end(rows)
@@ -236,8 +246,7 @@ def _looked_up(sources: pl.Series, known: dict[str, str]) -> pl.Series:
 
 def _is_scattered(batch: Batch, wanted: bool) -> bool:
     """Rows that are in no order of time would leave a tiny object in every window, so they are gathered first."""
-    windows = batch.frame[_WINDOW].drop_nulls()
-    return (windows.rle().len() > max(4, len(windows) // 10) and windows.n_unique() > 4) == wanted
+    return is_scattered(batch.frame[_WINDOW].drop_nulls()) == wanted
 
 
 class ArchiveWrite(Archiving):

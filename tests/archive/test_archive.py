@@ -248,6 +248,8 @@ def test_encryption(monkeypatch):
             rows(extract(**settings))
     with pytest.raises(rda.ParameterError, match="at least 32 characters"):
         write([{"t": 1}], secret_env="RDA_SECRET")
+    with pytest.raises(rda.ParameterError, match="This topic is encrypted"):
+        write([{"t": 2, "secret": "swordfish"}])
     assert (care.compact(catalog_at(*PLACE), "KEY")[:2], care.verify(catalog_at(*PLACE)).problems) == ((2, 1), [])
     assert column("secret", extract(secret_env="KEY", where="secret = 'swordfish'")) == ["swordfish"] * 2
 

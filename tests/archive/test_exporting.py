@@ -1,6 +1,7 @@
 import hashlib
 import json
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.request import urlopen
 
 import pytest
@@ -9,6 +10,7 @@ from services import address
 from support import column, command, rows
 
 import beam_rda as rda
+from beam_rda.archive.joining import ToFile
 from beam_rda.archive.objects import Objects
 from beam_rda.streams import system
 from beam_rda.streams.embedded import EmbeddedLog
@@ -36,6 +38,21 @@ def test_a_stopped_extraction_goes_on_where_it_was(output, monkeypatch):
     assert rows(rda.ReadStream("out") if ":" in output else rda.LoadFile(output)) == events(range(30))
     assert list(Path().glob(".out*")) == []
     assert rda.collect(bot)["rows"].tolist() == [31]
+
+
+@pytest.mark.parametrize("lost", ["plan.json", "1.piece"])
+def test_what_a_stopped_extraction_left_is_not_trusted_once_damaged(lost, monkeypatch):
+    write(events(range(12)))
+    bot, options = rda.ArchiveExport(*PLACE, "out.csv"), ["--rda_batch_bytes=1"]
+    with monkeypatch.context() as patch, pytest.raises(rda.FileError):
+        patch.setattr(ToFile, "finish", Mock(side_effect=rda.FileError("the disk went away")))
+        rda.run(bot, options=options)
+    next(Path().glob(f".out*/{lost}")).unlink()
+    if lost == "1.piece":
+        with pytest.raises(rda.FileError, match="is damaged"):
+            rda.run(bot)
+    rda.run(bot)
+    assert rows(rda.LoadFile("out.csv")) == events(range(12))
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out/"])
