@@ -33,18 +33,24 @@ class Groups(BaseExtractor):
             yield {"id": group["groupid"], "name": group["name"]}
 
 
+def address_of(host):
+    """Each type of interface has a default one, and the agent's type comes first."""
+    defaults = sorted((each for each in host["interfaces"] if each["main"] == "1"), key=lambda each: each["type"])
+    return next((each["ip" if each["useip"] == "1" else "dns"] for each in defaults), None)
+
+
 @Zabbix.extractor
 class Hosts(BaseExtractor):
     name = "managedobject"
 
     def iter_data(self):
-        related = {"selectInterfaces": ["ip", "main"], "selectHostGroups": ["groupid"]}
+        related = {"selectInterfaces": ["main", "type", "useip", "ip", "dns"], "selectHostGroups": ["groupid"]}
         for host in self.system.get("host", output=["hostid", "host", "status"], **related):
             yield {
                 "id": host["hostid"],
                 "name": host["host"],
                 "is_managed": host["status"] == "0",
                 "administrative_domain": ROOT,
-                "address": next((each["ip"] for each in host["interfaces"] if each["main"] == "1"), None),
-                "static_service_groups": [each["groupid"] for each in host["hostgroups"]],
+                "address": address_of(host),
+                "static_service_groups": sorted(each["groupid"] for each in host["hostgroups"]),
             }

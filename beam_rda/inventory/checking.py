@@ -13,37 +13,10 @@ from beam_rda.core.batch import Batch, ordered
 from beam_rda.core.bot import Bot
 from beam_rda.core.run import Rows
 from beam_rda.inventory.bots import Snapshot
+from beam_rda.inventory.links import depths, linked
 from beam_rda.inventory.models import Model, as_line, csv_fields, fields_of, references, spelt
-from beam_rda.languages.eqr.columns import Values
 
 MOST_SHOWN = 10_000
-
-
-def depths(edges: Iterable[tuple[str, str]]) -> tuple[dict[str, int], set[str]]:
-    """Of records that refer to others of their model: how deep each lies, and those that lie on or between cycles."""
-    parents, children = dict[str, set[str]](), dict[str, set[str]]()
-    for child, parent in edges:
-        parents.setdefault(child, set()).add(parent)
-        children.setdefault(parent, set()).add(child)
-    found, level, ready = dict[str, int](), 0, [each for each in children if each not in parents]
-    while ready:
-        found |= dict.fromkeys(ready, level)
-        level, ready = level + 1, _freed(ready, children, parents)
-    stuck = {each for each, left in parents.items() if left}
-    ready = [each for each in stuck if not children.get(each)]
-    while ready:
-        stuck -= {*ready}
-        ready = _freed(ready, parents, children)
-    return found, stuck
-
-
-def _freed(done: list[str], followers: Mapping[str, set[str]], waits: Mapping[str, set[str]]) -> list[str]:
-    freed = []
-    for each in done:
-        for follower in followers.get(each, ()):
-            waits[follower].discard(each)
-            freed += [] if waits[follower] else [follower]
-    return freed
 
 
 class Check(Bot):
@@ -103,13 +76,7 @@ class Check(Bot):
         for key, piece, row in table.filter(pl.col("id").is_duplicated()).select("id", "piece", "row").iter_rows():
             yield name, f"{_field(model, 'id', key)} is repeated", piece, row
         for field, target in references(model).items():
-            links = table.select("id", "piece", "row", to=f"to {field}").drop_nulls("to")
-            if fields_of(model)[field].is_list:
-                links = (
-                    links.with_columns(pl.col("to").str.json_decode(pl.List(pl.String))).explode("to").drop_nulls("to")
-                )
-            else:
-                links = links.with_columns(to=Values(links["to"]).text)
+            links = linked(table.select("id", "piece", "row", to=f"to {field}"), fields_of(model)[field].is_list)
             dangling = (
                 links.join(tables[target], left_on="to", right_on="id", how="anti") if target in tables else links
             )
@@ -120,7 +87,7 @@ class Check(Bot):
                 if target == name and not fields_of(model)[field].is_peer
                 else []
             )
-        _, stuck = depths(edge for links in own for edge in links.select("id", "to").iter_rows())
+        _, stuck = depths(own)
         for links in own if stuck else []:
             for _, piece, row, value, field in links.filter(
                 pl.col("id").is_in(stuck), pl.col("to").is_in(stuck)

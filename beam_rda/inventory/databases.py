@@ -1,5 +1,6 @@
 """SQLAlchemy engines, and errors that show neither passwords nor values."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -44,5 +45,8 @@ def explained(engine: Any) -> Iterator[None]:
     try:
         yield
     except (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
-        cause = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
+        original = getattr(error, "orig", None) or error
+        cause = str(original).strip().partition("\n")[0] or type(original).__name__
+        if isinstance(original, engine.dialect.loaded_dbapi.DataError):  # whose first line does too
+            cause = re.sub(r"""["'].*["']|["'].*""", "...", cause)
         raise DatabaseError(f"{engine.url.set(query={}).render_as_string(hide_password=True)}: {cause}") from None

@@ -1,18 +1,22 @@
 """Applying one model's changes to the target."""
 
+import datetime as dt
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
-import orjson
 import polars as pl
 import pydantic
+from pydantic_core import to_jsonable_python
 
 from beam_rda.errors import InventoryError
-from beam_rda.inventory.checking import depths
+from beam_rda.inventory.links import depths, linked
 from beam_rda.inventory.loaders import BaseLoader
 from beam_rda.inventory.models import Model, fields_of, references
-from beam_rda.inventory.target import MAPPINGS, Target
+from beam_rda.inventory.target import MAPPINGS, TYPES, Target
+from beam_rda.languages.eqr.records import Paths
 
 _CHUNK = 10_000
 
@@ -35,42 +39,36 @@ class Loading:
             for field, target in references(self.model).items()
             if target == self.name and not facts[field].is_peer
         ]
-        pairs = zip(frame["id"], map(orjson.loads, frame["raw"]), strict=True) if own else ()
-        found, _ = depths(
-            (key, str(each)) for key, record in pairs for field in own for each in _items(record.get(field))
-        )
-        levels = frame.with_columns(
-            level=pl.Series([found.get(key, 0) for key in frame["id"]] if found else [0] * frame.height, dtype=pl.Int64)
-        )
-        for level in levels.sort("level", descending=reverse, maintain_order=True).partition_by("level"):
-            yield from level.iter_slices(_CHUNK)
+        values, _ = Paths.of((field,) for field in own).read(frame["raw"]) if own else ({}, [])
+        found, _ = depths([linked(frame.select("id", to=values[field,]), facts[field].is_list) for field in own])
+        level = pl.col("id").replace_strict(found, default=len(found), return_dtype=pl.Int64) if found else pl.lit(0)
+        levels = frame.select("id", "raw", level=level)
+        for some in levels.sort("level", descending=reverse, maintain_order=True).partition_by("level"):
+            yield from some.iter_slices(_CHUNK)
 
     def put(self) -> dict[str, Any]:
-        """Add and change. Gives the local ids of the added records."""
-        present, added, later = self.changes.filter(pl.col("diff_status") != "removed"), dict[str, Any](), []
+        """Add and change. Gives the local ids of those records."""
+        target, present, later = self.target, self.changes.filter(pl.col("diff_status") != "removed"), []
         peers = [field for field, facts in fields_of(self.model).items() if facts.is_peer]
-        is_first = self.name not in self.target.loaded()
+        is_first, stored = self.name not in target.loaded(), target.stored[self.name]
         for chunk in self._in_levels(present):
-            keys, records = chunk["id"].to_list(), [*map(self._record, chunk["id"], chunk["raw"])]
-            ids = {} if is_first else self._existing(keys)
+            keys, texts = chunk["id"].to_list(), chunk["raw"].to_list()
+            records, ids = self._records(keys, texts), {} if is_first else self._existing(keys)
             self._store(ids, keys, [record | dict.fromkeys(peers) for record in records] if peers else records)
-            later += [pair for pair in zip(keys, records, strict=True) if any(map(pair[1].get, peers))]
+            if peers:
+                later += [pair for pair in zip(keys, records, strict=True) if any(map(pair[1].get, peers))]
             if not is_first:
-                self.target.connection.execute(
-                    MAPPINGS.delete().where(self.target.ours(self.name), MAPPINGS.c.remote_id.in_(keys))
+                target.connection.execute(
+                    MAPPINGS.delete().where(target.ours(self.name), MAPPINGS.c.remote_id.in_(keys))
                 )
-            place = {"system": self.target.system, "model": self.name}
-            self.target.append(
-                MAPPINGS,
-                [
-                    place | {"remote_id": key, "local_id": str(ids[key]), "record": raw}
-                    for key, raw in zip(keys, chunk["raw"].to_list(), strict=True)
-                ],
-            )
-            added |= ids
-        if later:
-            self._store({key: added[key] for key, _ in later}, *map(list, zip(*later, strict=True)))
-        return added
+            place = {"system": [target.system] * len(keys), "model": [self.name] * len(keys)}
+            local = [*map(str, map(ids.__getitem__, keys))]
+            target.append(MAPPINGS, place | {"remote_id": keys, "local_id": local, "record": texts})
+            stored |= ids
+        for start in range(0, len(later), _CHUNK):
+            keys, records = map(list, zip(*later[start : start + _CHUNK], strict=True))
+            self._store({key: stored[key] for key in keys}, keys, records)
+        return stored
 
     def _existing(self, keys: list[str]) -> dict[str, Any]:
         """A row that someone has deleted is made again."""
@@ -82,51 +80,70 @@ class Loading:
         )
         return {remote: local for remote, local in ids.items() if local in there}
 
-    def _record(self, key: str, raw: str) -> dict[str, Any]:
+    @cached_property
+    def _adapter(self) -> pydantic.TypeAdapter[Any]:
+        return pydantic.TypeAdapter(list[self.model])  # type: ignore[name-defined]
+
+    def _records(self, keys: list[str], texts: list[str]) -> list[dict[str, Any]]:
         try:
-            return self.loader.clean(self.model.model_validate_json(raw).model_dump())
+            records = self._adapter.dump_python(self._adapter.validate_json(f"[{','.join(texts)}]"))
         except pydantic.ValidationError as error:
             first = error.errors()[0]
+            at, *where = first["loc"]
             raise InventoryError(
-                f"{self.name} {key!r} does not fit its model: {first['loc']}: {first['msg']}. Extract again."
+                f"{self.name} {keys[int(at)]!r} does not fit its model: {tuple(where)}: {first['msg']}. Extract again."
             ) from None
+        return [*map(self.loader.clean, records)]
 
     def _store(self, ids: dict[str, Any], keys: list[str], records: list[dict[str, Any]]) -> None:
         """`ids` gains those of the new rows."""
         target, table = self.target, self.target.tables[self.name]
-        columns = {field: [record[field] for record in records] for field in fields_of(self.model) if field != "id"}
+        known = fields_of(self.model)
+        columns = {field: [*map(itemgetter(field), records)] for field in known if field != "id"}
         for field, other in references(self.model).items():
-            if wanted := list({each for value in columns[field] if value for each in _items(value)}):
-                local = target.local_ids(other, wanted)
-                columns[field] = [
-                    [local[each] for each in value] if isinstance(value, list) else local.get(value)
-                    for value in columns[field]
-                ]
+            if known[field].is_list:
+                local = target.local_ids(other, list({each for some in columns[field] for each in some or ()}))
+                columns[field] = [some and [local[each] for each in some] for some in columns[field]]
+            else:
+                local = target.local_ids(other, list({*columns[field]} - {None}))
+                columns[field] = [*map(local.get, columns[field])]
         for field, clean in self.loader.clean_map.items():
             columns[field] = [self._cleaned(field, clean, *pair) for pair in zip(keys, columns[field], strict=True)]
         columns |= {"remote_system": [target.system] * len(keys), "remote_id": keys}
         stored = {
-            self.loader.column(field): values
+            self.loader.column(field): self._storable(field, values)
             for field, values in columns.items()
             if self.loader.column(field) in table.c
         }
-        rows = {
-            key: dict(zip(stored, values, strict=True)) for key, *values in zip(keys, *stored.values(), strict=True)
-        }
         old = list(ids.values())
-        target.update(self.name, {local: rows.pop(key) for key, local in ids.items()})
-        ids |= zip(rows, target.insert(self.name, list(rows.values())) if rows else (), strict=True)
+        if ids:
+            rows = dict(zip(keys, zip(*stored.values(), strict=True), strict=True)) if stored else {}
+            target.update(self.name, {ids[key]: dict(zip(stored, rows[key], strict=True)) for key in ids if rows})
+            places = [at for at, key in enumerate(keys) if key not in ids]
+            new, stored = (
+                [keys[at] for at in places],
+                {name: [some[at] for at in places] for name, some in stored.items()},
+            )
+        else:
+            new = keys
+        if new:
+            ids |= zip(new, target.insert(self.name, stored, len(new)), strict=True)
         for field, values in columns.items():
             if (members := target.tables.get(f"{self.name}.{field}")) is not None:
-                target.connection.execute(members.delete().where(members.c.owner.in_(old)))
-                target.append(
-                    members,
-                    [
-                        {"owner": ids[key], "member": each}
-                        for key, some in zip(keys, values, strict=True)
-                        for each in some or ()
-                    ],
-                )
+                if old:
+                    target.connection.execute(members.delete().where(members.c.owner.in_(old)))
+                pairs = [(ids[key], each) for key, some in zip(keys, values, strict=True) for each in some or ()]
+                target.append(members, {"owner": [each for each, _ in pairs], "member": [each for _, each in pairs]})
+
+    def _storable(self, field: str, values: list[Any]) -> list[Any]:
+        """A column without zones would drop a time's offset, and psycopg would give an enum's name for its value."""
+        facts = fields_of(self.model).get(field)
+        if facts is None or facts.target:
+            return values
+        if facts.kind is dt.datetime and not facts.is_list:
+            return [each.astimezone(dt.UTC) if getattr(each, "tzinfo", None) else each for each in values]
+        is_typed = self.loader.table or (facts.kind in TYPES and not facts.is_list)
+        return values if is_typed else to_jsonable_python(values)
 
     def _cleaned(self, field: str, clean: Any, key: str, value: Any) -> Any:
         try:
@@ -143,7 +160,3 @@ class Loading:
             self.loader.purge(target.connection, key.table, key.in_(list(target.local_ids(self.name, remote).values())))
             statement = MAPPINGS.update().values(record=None) if self.loader.keeps_rows else MAPPINGS.delete()
             target.connection.execute(statement.where(target.ours(self.name), MAPPINGS.c.remote_id.in_(remote)))
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from beam_rda.inventory.models import Model, fields_of
 sa = import_extra("sqlalchemy", "etl")
 
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_TYPES = {str: sa.Text(), int: sa.BigInteger(), float: sa.Double(), bool: sa.Boolean(), dt.date: sa.Date()}
-_TYPES |= {dt.datetime: sa.DateTime(timezone=True), decimal.Decimal: sa.Numeric()}
+TYPES = {str: sa.Text(), int: sa.BigInteger(), float: sa.Double(), bool: sa.Boolean(), dt.date: sa.Date()}
+TYPES |= {dt.datetime: sa.DateTime(timezone=True), decimal.Decimal: sa.Numeric()}
+_WORTH_ANALYZING = 10_000
 _OURS = sa.MetaData()
 LOADS = sa.Table(
     "rda_loads_v1",
@@ -49,7 +51,9 @@ class Target:
         self.engine, self.system = engine_for(url), system
         self.connection: Any = None
         self.tables: dict[str, Any] = {}
-        self._metadata = sa.MetaData()
+        self.stored: dict[str, dict[str, Any]] = defaultdict(dict)
+        """For each model, the local ids of the records that this load has stored."""
+        self._metadata, self._bare, self._copied = sa.MetaData(), list[Any](), Counter[Any]()
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[None]:
@@ -95,11 +99,12 @@ class Target:
             sa.select(MAPPINGS.c.remote_id, MAPPINGS.c.local_id).where(self.ours(model)),
             self.key(model).type.python_type,
         )
-        chunks = (remote[at : at + 10_000] for at in range(0, len(remote), 10_000))
-        return {
+        stored = self.stored[model]
+        rest = [key for key in remote if key not in stored]
+        return {key: stored[key] for key in remote if key in stored} | {
             key: kind(value)
-            for some in chunks
-            for key, value in self.connection.execute(query.where(MAPPINGS.c.remote_id.in_(some)))
+            for at in range(0, len(rest), 10_000)
+            for key, value in self.connection.execute(query.where(MAPPINGS.c.remote_id.in_(rest[at : at + 10_000])))
         }
 
     def key(self, model: str) -> Any:
@@ -134,12 +139,13 @@ class Target:
                 table.append_column(
                     sa.Column(
                         loader.column(field),
-                        sa.JSON(none_as_null=True) if is_json else _TYPES.get(facts.kind, sa.Text()),
+                        sa.JSON(none_as_null=True) if is_json else TYPES.get(facts.kind, sa.Text()),
                     )
                 )
         for column in ("remote_system", "remote_id"):
             table.append_column(sa.Column(column, sa.Text))
-        self._metadata.create_all(self.connection, [table, *lists])
+        for each in (table, *lists):
+            self._create(each)
         known = {column["name"] for column in sa.inspect(self.connection).get_columns(name)}
         for column in (column for column in table.c if column.name not in known):  # the model has gained a field
             quote, made = (
@@ -151,43 +157,70 @@ class Target:
             )
             self.connection.exec_driver_sql(f"ALTER TABLE {quote(name)} ADD COLUMN {made}{refers}")
 
+    def _create(self, table: Any) -> None:
+        """PostgreSQL checks and indexes a whole table far faster than each of its rows, so that waits for `settle`."""
+        if self.engine.dialect.name != "postgresql":
+            table.create(self.connection, checkfirst=True)
+        elif not sa.inspect(self.connection).has_table(table.name):
+            self.connection.execute(sa.schema.CreateTable(table, include_foreign_key_constraints=[]))
+            self._bare.append(table)
+
+    def settle(self) -> None:
+        """Once the rows are in, new tables get their indexes and foreign keys, and the planner its statistics."""
+        for table in self._bare:
+            for index in table.indexes:
+                index.create(self.connection)
+            for constraint in table.foreign_key_constraints:
+                self.connection.execute(sa.schema.AddConstraint(constraint))
+        for name in (name for name, count in self._copied.items() if count >= _WORTH_ANALYZING):
+            self.connection.exec_driver_sql(f"ANALYZE {name}")
+
     def _link(self, name: str, model: str, on_delete: str) -> Any:
         return sa.Column(name, self.key(model).type, sa.ForeignKey(self.key(model), ondelete=on_delete), index=True)
 
-    def insert(self, model: str, rows: list[dict[str, Any]]) -> list[Any]:
+    def insert(self, model: str, columns: Mapping[str, list[Any]], count: int) -> list[Any]:
         """Gives the new rows' keys."""
         table, key, run = self.tables[model], self.key(model), self.connection.execute
         if self.engine.dialect.name == "sqlite" and table.dialect_options["sqlite"]["autoincrement"]:
             last = (
                 run(sa.text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name}).scalar() or 0
             )
-            ids = list(range(last + 1, last + len(rows) + 1))
+            ids = list(range(last + 1, last + count + 1))
         elif self.engine.dialect.name == "postgresql" and table.dialect_options["sqlite"]["autoincrement"]:
             sequence = run(sa.select(sa.func.pg_get_serial_sequence(f'"{table.name}"', key.name))).scalar()
             ids = run(
                 sa.text("SELECT array_agg(nextval(:name)) FROM generate_series(1, :count)"),
-                {"name": sequence, "count": len(rows)},
+                {"name": sequence, "count": count},
             ).scalar()
         else:
+            rows = _rows(columns) or [{}] * count
             return run(table.insert().returning(key, sort_by_parameter_order=True), rows).scalars().all()
-        for row, each in zip(rows, ids, strict=True):
-            row[key.name] = each
-        self.append(table, rows)
+        self.append(table, {**columns, key.name: ids})
         return ids
 
-    def append(self, table: Any, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows and self.engine.dialect.driver != "psycopg":
-            self.connection.execute(table.insert(), rows)
-        elif rows:
+    def append(self, table: Any, columns: Mapping[str, list[Any]]) -> None:
+        count = len(next(iter(columns.values())))
+        if count and self.engine.dialect.driver != "psycopg":
+            self.connection.execute(table.insert(), _rows(columns))
+        elif count:
             quote = self.engine.dialect.identifier_preparer.quote
-            nested = [name for name in rows[0] if isinstance(table.c[name].type, sa.JSON)]
-            statement = f"COPY {quote(table.name)} ({', '.join(map(quote, rows[0]))}) FROM STDIN"
+            values = (
+                [each if each is None else orjson.dumps(each).decode() for each in some]
+                if isinstance(table.c[name].type, sa.JSON)
+                else some
+                for name, some in columns.items()
+            )
+            statement = f"COPY {quote(table.name)} ({', '.join(map(quote, columns))}) FROM STDIN"
             with self.connection.connection.cursor() as cursor, cursor.copy(statement) as copy:
-                for row in rows:
-                    texts = {name: orjson.dumps(row[name]).decode() for name in nested if row[name] is not None}
-                    copy.write_row(tuple(({**row, **texts} if texts else row).values()))
+                for row in zip(*values, strict=True):
+                    copy.write_row(row)
+            self._copied[quote(table.name)] += count
 
     def update(self, model: str, rows: Mapping[Any, dict[str, Any]]) -> None:
         if rows and next(iter(rows.values())):
             statement = self.tables[model].update().where(self.key(model) == sa.bindparam("rda_key"))
             self.connection.execute(statement, [row | {"rda_key": key} for key, row in rows.items()])
+
+
+def _rows(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

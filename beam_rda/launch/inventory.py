@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -14,7 +15,7 @@ from beam_rda.bots.filters import Filter
 from beam_rda.core import publishing
 from beam_rda.core.bot import Bot
 from beam_rda.core.run import Run
-from beam_rda.core.storage import File, is_local, read_bytes, workspace_url
+from beam_rda.core.storage import File, explained, is_local, read_bytes, workspace_url
 from beam_rda.errors import ColumnError, InventoryError, ParameterError, suggest
 from beam_rda.files.formats.base import Options
 from beam_rda.files.formats.text import content
@@ -70,11 +71,15 @@ class Inventory:
         self.url = target or filled(self.system.target) or os.environ.get("RDA_TARGET")
         if not self.url and not is_local(self.workspace):
             raise ParameterError("Without a local workspace, name the database with --target.")
-        self.url = self.url or f"sqlite:///{self.workspace}/inventory.sqlite"
+        self._own_file = None if self.url else Path(self.workspace, "inventory.sqlite")
+        self.url = self.url or f"sqlite:///{self._own_file}"
 
     @contextmanager
     def _turn(self) -> Iterator[str]:
         """Commands on one system take turns. Gives a folder for what passes between the graph and this process."""
+        if is_local(self.root):  # snapshots hold secrets as they are
+            with explained(self.root, "write"):
+                Path(self.root).mkdir(0o700, parents=True, exist_ok=True)
         with publishing.exclusive(f"{self.root}/lock"):
             work = f"{self.root}/.work" + ("" if is_local(self.root) else f"-{secrets.token_hex(8)}")
             publishing.remove(work)
@@ -121,6 +126,9 @@ class Inventory:
         return type("Extractor", (systems.BaseExtractor,), {"settings": {"file": url}}) if exists(url) else None
 
     def _loaded(self) -> dict[str, Loaded]:
+        if self._own_file and not self._own_file.exists():
+            with explained(str(self._own_file), "write"):
+                self._own_file.touch(0o600)
         with (target := Target(str(self.url), self.system.name)).transaction():
             loaded = {name: each for name, each in target.loaded().items() if name in self.models}
             for name, each in loaded.items():
@@ -201,6 +209,7 @@ class Inventory:
             for name, loader in loaders.items():
                 target.prepare(name, self.models[name], loader)
             ids = {name: each.put() for name, each in work.items()}
+            target.settle()
             for name in reversed(work):
                 work[name].purge()
                 (new, _, gone), old = changes[name].counts, before.get(name, Loaded("", 0))

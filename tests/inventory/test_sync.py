@@ -1,7 +1,11 @@
+import datetime as dt
+import enum
 import gzip
 import http.server
+import ipaddress
 import json
 import os
+import random
 import secrets
 import shutil
 import threading
@@ -13,7 +17,7 @@ from services import address, each_of, runner_options
 from support import ROOT, command, rows
 
 import beam_rda as rda
-from beam_rda.inventory import folders
+from beam_rda.inventory import BaseExtractor, BaseModel, BaseRemoteSystem, folders
 from beam_rda.inventory.databases import engine_for
 from beam_rda.launch.inventory import Inventory
 
@@ -250,6 +254,56 @@ def test_a_python_system_with_its_own_model_and_table_loads_in_one_transaction(s
     ]
 
 
+class Colour(enum.Enum):
+    RED = "r"
+
+
+class Lease(BaseModel):
+    since: dt.datetime
+    colour: Colour
+    address: ipaddress.IPv4Address
+    renewed: list[dt.date]
+
+
+def test_a_time_keeps_its_moment_and_other_types_are_stored_as_json_spells_them(sql):
+    class Leases(BaseRemoteSystem):
+        pass
+
+    for hour in (10, 11):
+        row = ["a", f"2026-03-01T{hour}:00+02:00", "r", "10.0.0.1", "2026-03-02"]
+        Leases.extractor(type("Rows", (BaseExtractor,), {"model": Lease, "data": [row]}))
+        sync(Leases("rs"))
+        [(since, *others, renewed)] = sql("SELECT since, colour, address, CAST(renewed AS TEXT) FROM lease")
+        since = dt.datetime.fromisoformat(since + "Z") if isinstance(since, str) else since
+        assert since == dt.datetime(2026, 3, 1, hour - 2, tzinfo=dt.UTC)
+        assert (others, renewed) == (["r", "10.0.0.1"], '["2026-03-02"]')
+
+
+def test_a_deep_tree_loads_in_any_order_and_goes_leaves_first(sql):
+    pairs = [(n, n // 2 or "") for n in random.Random(1).sample(range(1, 200), 199)]
+    system(administrativedomain="".join(f"{n},x,{parent}\n" for n, parent in pairs))
+    sync()
+    assert sorted((int(n), int(parent) if parent else "") for n, _, parent in sql(TREE)) == sorted(pairs)
+    system(administrativedomain="1,x\n")
+    assert sync(allow_deletes=True) == {"administrativedomain": (0, 0, 198)}
+
+
+def test_only_their_owner_can_read_the_files_that_hold_secrets():
+    system(authprofile="p,snmp,,G,,,,public,\n")
+    sync()
+    assert [path.stat().st_mode & 0o077 for path in (FOLDER, Path(".rda/inventory.sqlite"))] == [0, 0]
+
+
+@pytest.mark.postgres
+def test_a_servers_error_does_not_quote_the_value(monkeypatch):
+    monkeypatch.setenv("RDA_TARGET", url := database("postgres"))
+    ask(url, "CREATE TABLE t (id SERIAL PRIMARY KEY, snmp_ro INT)")
+    system(more="loaders: {authprofile: {table: t}}", authprofile="p,snmp,,G,,,,hunter2,\n")
+    with pytest.raises(rda.DatabaseError, match="invalid input syntax for type integer") as caught:
+        sync()
+    assert "hunter2" not in str(caught.value)
+
+
 @pytest.mark.parametrize("kind", each_of("postgres", "mariadb"))
 def test_sql_and_a_pipeline_as_extractors(kind, monkeypatch):
     monkeypatch.setenv("SOURCE", url := database(kind))
@@ -315,7 +369,10 @@ def test_the_zabbix_example_on_a_mock_of_its_api(api, monkeypatch):
             "hostid": "10084",
             "host": "sw1",
             "status": "0",
-            "interfaces": [{"ip": "10.0.0.1", "main": "1"}],
+            "interfaces": [
+                {"ip": "10.0.0.1", "dns": "", "useip": "1", "main": "1", "type": "2"},
+                {"ip": "", "dns": "sw1.test", "useip": "0", "main": "1", "type": "1"},
+            ],
             "hostgroups": [{"groupid": "2"}],
         },
         {"hostid": "10085", "host": "sw2", "status": "1", "interfaces": [], "hostgroups": []},
@@ -332,7 +389,7 @@ def test_the_zabbix_example_on_a_mock_of_its_api(api, monkeypatch):
     monkeypatch.setenv("ZABBIX_TOKEN", "t")
     sync(ROOT / "systems/zabbix.py")
     assert ask("sqlite:///.rda/inventory.sqlite", "SELECT name, is_managed, address FROM managedobject") == [
-        ("sw1", 1, "10.0.0.1"),
+        ("sw1", 1, "sw1.test"),
         ("sw2", 0, None),
     ]
 
