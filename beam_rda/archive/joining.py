@@ -90,7 +90,7 @@ class ToFile(Output):
                 pool, every = ThreadPoolExecutor(1), Future[list[Receipt]]()
                 _joining[self._staged] = every, pool.submit(self._joined, receipts(every))
                 pool.shutdown(wait=False)
-                run.leftovers[f"joining {self._staged}"] = partial(_joining.pop, self._staged, None)
+                run.leftovers[f"joining {self._staged}"] = partial(_joining.__delitem__, self._staged)
 
     def _pieces(self, receipts: Iterable[Receipt]) -> Iterator[bytes]:
         for number, receipt in enumerate(receipts):

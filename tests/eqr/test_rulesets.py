@@ -95,6 +95,24 @@ def test_only_a_checkpointed_rule_holds_the_position():
     assert (len(list(Path("out").rglob("*.gz"))), rda.run_ruleset("set")["good"]["matched"]) == (2, 0)
 
 
+@pytest.mark.parametrize("batch_bytes", [40, 1 << 20])
+def test_rules_that_send_the_same_each_get_their_own_records_and_faults(batch_bytes):
+    Path("plugins").mkdir()
+    Path("plugins/own.py").write_text(PLUGIN)
+    records = [{"n": "odd" if n == 7 else 2 * n, "k": n % 3} for n in range(30)]
+    Path("in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    body = "({JSON(k) >= %d}, {SEND[HALF(JSON(n)) AS n]})"
+    rules = {f"r{k}": f"FILE.BATCH[out{k}]{body % k}" for k in range(4)} | {"on": f"EMIT.STREAM[on]{body % 1}"}
+    counts = rda.run_ruleset(
+        ruleset("CONSUME.FILE[in.jsonl]", **rules), plugins=["plugins"], options=[f"--rda_batch_bytes={batch_bytes}"]
+    )
+    wanted = [[n for n in range(30) if n % 3 >= k and n != 7] for k in range(4)]
+    assert [sorted(json.loads(line)["n"] for line in batched(f"out{k}")) for k in range(4)] == wanted
+    assert column("n", rda.ReadStream("on")) == wanted[1]
+    assert [each["failed"] for each in counts.values()] == [1, 1, 0, 0, 1]
+    assert column("line", rda.LoadFile(".rda/eqr/test/rejects/")) == [8] * 3
+
+
 def test_the_cache_outlasts_a_run_and_batches_do_not_matter():
     rules = {
         "before": "EMIT.STREAM[out]({}, {SEND[JSON(n); FETCH(last)]})",
