@@ -54,7 +54,7 @@ def test_our_bots_conform(bot, check, example_params):
 @pytest.mark.parametrize("bot", catalogue.usable(OURS), ids=lambda bot: bot.text_name)
 def test_a_bot_is_public(bot):
     assert getattr(rda, bot.__name__) is getattr(rda, bot.__name__.capitalize()) is bot
-    assert bot.__name__.lower() == bot.text_name.partition(":")[2].replace("-", "")
+    assert bot.__name__.lower() == bot.text_name.replace("hub:", ":hub").partition(":")[2].replace("-", "")
 
 
 @pytest.mark.parametrize(
