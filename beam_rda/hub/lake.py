@@ -83,7 +83,9 @@ class Loading:
     def ledger(self, stored: list[Load]) -> list[Load]:
         """What the table holds once this is committed, if it holds `stored` just before."""
         fresh = {load.digest for load in stored} - {load.digest for load in self.seen} - {None}
-        if overtaken(self.loads, self.seen, stored) or any(load.digest in fresh for load in self.loads):
+        if overtaken(self.loads, self.seen, stored, identity.is_same_file) or any(
+            load.digest in fresh for load in self.loads
+        ):
             raise DatabaseError(
                 f"{self.table}: another run has just loaded the same input. Run again to add what is left."
             )

@@ -19,6 +19,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import Table, Transaction
 from pyiceberg.table.locations import load_location_provider
 from pyiceberg.typedef import Record
+from sqlalchemy.exc import IntegrityError
 
 from beam_rda.core.loads import Load
 from beam_rda.core.manifest import decode_stored, encode_stored
@@ -65,7 +66,7 @@ def begin(catalog: Catalog, name: tuple[str, str], layout: Layout) -> tuple[Tabl
     try:
         table = without_retries(catalog.load_table(name))
     except exceptions.NoSuchTableError:
-        with suppress(exceptions.NamespaceAlreadyExistsError):
+        with suppress(exceptions.NamespaceAlreadyExistsError, IntegrityError):  # the SQL catalog looks, then inserts
             catalog.create_namespace(name[0])
         schema, spec = schemas.new_table(layout)
         creation = catalog.create_table_transaction(name, schema, partition_spec=spec, properties=_PROPERTIES)
