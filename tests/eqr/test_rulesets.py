@@ -8,13 +8,16 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+from apache_beam.testing.test_stream import TestStream as Timeline
 from apache_beam.testing.util import assert_that, equal_to
 from commands import started
 from services import runner_options
-from support import ROOT, column, command, eventually, pipeline, rows
+from support import ROOT, column, command, eventually, pipeline, rows, stream_pipeline
 
 import beam_rda as rda
 from beam_rda.core.storage import locate
+from beam_rda.eqr.delivering import Deliver
+from beam_rda.eqr.rulesets import Ruleset
 
 ALL = "({}, {SEND[SENDALL(*)]})"
 
@@ -111,6 +114,22 @@ def test_rules_that_send_the_same_each_get_their_own_records_and_faults(batch_by
     assert column("n", rda.ReadStream("on")) == wanted[1]
     assert [each["failed"] for each in counts.values()] == [1, 1, 0, 0, 1]
     assert column("line", rda.LoadFile(".rda/eqr/test/rejects/")) == [8] * 3
+
+
+def test_records_that_never_end_reach_each_kind_of_destination():
+    rules = {
+        "even": "FILE.BATCH[even]({JSON(odd) == 0}, {SEND[JSON(n)]})",
+        "first": "FILE.BATCH[first]({UNIQUE(JSON(odd)) == true}, {SEND[JSON(n)]})",
+        "all": "EMIT.STREAM[all]" + ALL,
+    }
+    events = Timeline()
+    for n in range(4):
+        events.add_elements([beam.window.TimestampedValue({"n": n, "odd": n % 2}, n)]).advance_watermark_to(n + 1)
+    with stream_pipeline() as p:
+        windowed = p | events.advance_watermark_to_infinity() | beam.WindowInto(beam.window.FixedWindows(2))
+        windowed | Deliver(Ruleset.load(ruleset("CONSUME.FILE[unused]", **rules)))
+    assert (batched("even"), batched("first")) == (['{"n":0}', '{"n":2}'], ['{"n":0}', '{"n":1}'])
+    assert sorted(column("n", rda.ReadStream("all"))) == [0, 1, 2, 3]
 
 
 def test_the_cache_outlasts_a_run_and_batches_do_not_matter():

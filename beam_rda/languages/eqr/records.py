@@ -16,8 +16,8 @@ Path = tuple[str, ...]
 _NULL = msgspec.Raw(b"null")
 _SCALAR: Any = str | int | float | bool | None
 _LEVEL = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw] | _SCALAR)
-_AT_A_TIME = 512
-"""So few decoded records are still in the processor's cache when their values are taken, which halves the time."""
+_AT_A_TIME = 256
+"""So few decoded records are still in the processor's cache when their values are taken."""
 _FAILURES = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 
