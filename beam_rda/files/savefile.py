@@ -33,11 +33,18 @@ class Sink(Publisher):
     load_id: Text | None = None
     """Names this input, so that appending it again adds nothing. Files are known by their content without it."""
 
+    turn = 0
+    """Inside a loop, tells one turn's loads from another's."""
+
+    def input_of(self, rows: Rows, earlier: int) -> Input:
+        """`earlier` is how many steps of this job write to the same place before this one."""
+        return Input.of(rows, self.load_id, self.turn or earlier)
+
     def to_folder(self, rows: Rows, url: str, mode: str | None, partition_by: list[str], **writing: Any) -> Rows:
         """Write and publish a folder. Gives the rows that it did not hold yet."""
         run = Run.of(rows.batches.pipeline)
         earlier = run.targets.setdefault(url, [])
-        given = Input.of(rows, self.load_id, len(earlier))
+        given = self.input_of(rows, len(earlier))
         if not rows.bounded:
             folder = Folder(self.step, url, partition_by=partition_by, mode="append", loads=[], seen=[], **writing)
             panes = Panes(self.step, given)
@@ -176,7 +183,7 @@ class SaveFile(Sink, name="files:savefile"):
         append = self.mode == "append" or (self.mode is None and (rows.incremental or not rows.bounded))
         if append and Run.of(rows.batches.pipeline).targets.get(self.url):
             raise ParameterError("Two steps cannot append to one file in the same run. Write to a folder.")
-        file = SingleFile(self.step, self.url, self._format, self.sep, append, Input.of(rows, self.load_id, 0))
+        file = SingleFile(self.step, self.url, self._format, self.sep, append, self.input_of(rows, 0))
         if not rows.bounded:
             panes = Panes(self.step, file.given)
             self.publish_panes(self.url, self.mode, panes.saved(rows.batches, partial(panes.to_file, file), False))

@@ -18,7 +18,6 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.errors import ParameterError
 from beam_rda.files.formats import format_name
 from beam_rda.files.panes import Panes
-from beam_rda.files.reruns import Input
 from beam_rda.files.savefile import Sink
 from beam_rda.files.scatter import is_scattered
 from beam_rda.hub.fitting import Fitting
@@ -80,7 +79,7 @@ class HubWrite(TableBot, Sink, name="hub:write"):
     def build(self, rows: Rows) -> Rows:
         barrier.require_an_end(rows)
         run = Run.of(rows.batches.pipeline)
-        given = Input.of(rows, self.load_id, sum(mode == "append" for mode, _ in run.targets.get(self.place, [])))
+        given = self.input_of(rows, sum(mode == "append" for mode, _ in run.targets.get(self.place, [])))
         is_text = any(format_name(file.url) != "parquet" for file in rows.files)
         self.fitting = Fitting(
             self.lake,

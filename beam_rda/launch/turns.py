@@ -29,7 +29,7 @@ def check_path(path: str, from_rows: Collection[str]) -> None:
 
 
 class LoadIds:
-    """A sink knows a rerun by its input, which the turns of a loop share. So each turn gets a `load_id`."""
+    """A sink knows a rerun by its input, which the turns of a loop share. So each turn keeps loads of its own."""
 
     def __init__(self, written: Collection[Place] = ()) -> None:
         self.written = set(written)
@@ -41,7 +41,14 @@ class LoadIds:
         self.written.add(place)
         if not rows.bounded or not (is_again or (turn and not _filled_in(place.name, turn))):
             return
-        files = ((identity.glance(file), file.start, file.end) for file in rows.files)
-        if taken := sink.load_id or [*files, *rows.ranges]:
-            self.uses[label, turn] += 1
-            sink.load_id = hashlib.sha256(repr((taken, label, turn, self.uses[label, turn])).encode()).hexdigest()
+        self.uses[label, turn] += 1
+        sink.turn = int(_digest(label, turn, self.uses[label, turn])[:12], 16)
+        if any(isinstance(each, int) for each in turn) and not sink.load_id and (rows.files or rows.ranges):
+            # Other input may put a row in another chunk, so a chunk is known only by the whole input.
+            sink.load_id = _digest(
+                *((identity.glance(file), file.start, file.end) for file in rows.files), *rows.ranges
+            )
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -213,6 +213,16 @@ def test_a_later_job_that_fails_moves_no_position_and_the_rerun_repeats_no_row()
         assert [[row["n"] for row in saved(name)] for name in ("first", "parts")] == [[1, 2, 3, 4], [1, 3, 2, 4]]
 
 
+def test_a_loop_that_appends_to_one_place_adds_only_what_its_input_has_gained():
+    text = f"""@c:simple-loop loop_var = 'a,b' --> {LOAD} --> *dm:filter host = '$loop_var'
+        --> @dm:save name = 'x' & append = yes"""
+    rda.run(text)
+    with Path("in.csv").open("a") as file:
+        file.write("b,4\n")
+    rda.run(text)
+    assert sorted(row["n"] for row in saved("x")) == [1, 2, 3, 4]
+
+
 def test_a_long_loop_goes_on_in_new_jobs_and_keeps_every_reject(monkeypatch):
     monkeypatch.setitem(jobs._STEPS_PER_JOB, True, 3)
     steps = "@c:count-loop end = 3", LOAD, "@dm:to-type columns = host & type = int", "@dm:addrow n = $loop_index"
