@@ -96,12 +96,15 @@ def test_a_header_past_the_limit_is_refused_and_not_cut(above, header, encoding)
     assert "longer than 512 kB" in read("in.csv", content.encode(encoding))
 
 
-def test_a_sheet_keeps_its_names_or_refuses_them():
+def test_a_sheet_keeps_its_names_and_its_cells_with_errors():
     book = openpyxl.Workbook()
-    for row in ([0, 1], ["a", "b"]):
+    for row in ([0, 1], ["a", "#DIV/0!"]):
         book.active.append(row)
     book.save("made.xlsx")
-    assert read("in.xlsx", Path("made.xlsx").read_bytes()) == [{"0": "a", "1": "b"}]
+    assert read("in.xlsx", Path("made.xlsx").read_bytes()) == [{"0": "a", "1": "#DIV/0!"}]
+
+
+def test_a_name_that_no_cell_can_hold_is_refused():
     with pytest.raises(rda.LimitError, match="32,767 characters"):
         rda.collect([{"x" * 32_768: 1}], rda.SaveFile("out.xlsx"))
 

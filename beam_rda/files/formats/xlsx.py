@@ -82,7 +82,8 @@ def _sheet(url: str, data: io.BytesIO, name: str | None) -> list[list[Any]]:
         shown_names = [
             sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible
         ]
-        filled = [sheet for sheet in map(book.get_sheet_by_name, [name] if name else shown_names) if sheet.height]
+        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in ([name] if name else shown_names))
+        filled = [sheet for sheet in sheets if sheet.height]
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
         raise FileError(f"{url}: cannot read it as a workbook: {error}") from None
     if len(filled) > 1:
@@ -92,7 +93,10 @@ def _sheet(url: str, data: io.BytesIO, name: str | None) -> list[list[Any]]:
     if not filled:
         return []
     margin = filled[0].start[1] if filled[0].start else 0
-    return [row[margin:] for row in filled[0].to_python(skip_empty_area=False)]
+    return [
+        [cell.value if isinstance(cell, python_calamine.CellError) else cell for cell in row[margin:]]
+        for row in filled[0].to_python(skip_empty_area=False, preserve_errors=True)
+    ]
 
 
 def _value(cell: Any) -> Any:
