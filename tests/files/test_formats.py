@@ -44,7 +44,9 @@ def assert_paths_agree(name, content, batch_bytes, module, fast_path):
         patch.setattr(module, fast_path, lambda *_: None)
         expected = repr(read(name, content))
     assert repr(read(name, content)) == expected
-    assert repr(read(name, content, batch_bytes)) == expected
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_SLOW_BYTES", batch_bytes % 7)
+        assert repr(read(name, content, batch_bytes)) == expected
 
 
 TABLES = [
@@ -120,3 +122,12 @@ def test_a_name_that_no_cell_can_hold_is_refused():
 )
 def test_a_reserved_name_is_refused_and_its_column_not_dropped(name, content):
     assert "A column cannot be named" in read(name, content)
+
+
+def test_a_quote_that_never_closes_spoils_one_record_and_slows_few(monkeypatch):
+    slow, by_regex = [], delimited._by_regex
+    monkeypatch.setattr(delimited, "_SLOW_BYTES", 100)
+    monkeypatch.setattr(delimited, "_by_regex", lambda block, *rest: slow.extend(block.ends) or by_regex(block, *rest))
+    first, *others = read("in.csv", 'a,b\n1,"x\n' + "2,y\n" * 1000)
+    assert (first, others) == ("a quote opens a field and does not close it", [{"a": 2, "b": "y"}] * 1000)
+    assert len(slow) < 100

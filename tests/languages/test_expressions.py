@@ -141,6 +141,7 @@ def test_meaning(text, expected):
         "'x' * 10**12",
         "-" * 500 + "n",
         "1 +",
+        "s[1:2,]",
         "s is 'ab'",
         "",
     ],
@@ -178,6 +179,10 @@ def test_an_expression_cannot_hang_exhaust_memory_or_wrap_round(text):
 @pytest.mark.parametrize("text", ["<=".join("n" * 20_000), "(0 < " * 40 + "n" + " < 10)" * 40], ids=["long", "deep"])
 def test_chained_comparisons_neither_crash_nor_hang(text):
     assert evaluated(text, frame_of([{"n": 9}])) == ["True"]
+
+
+def test_a_constant_can_be_looked_up_in_a_list():
+    assert evaluated("'' in ('a', 'b') or not b", pl.DataFrame({"b": [True, False]})) == ["False", "True"]
 
 
 def test_a_place_counts_characters():

@@ -17,6 +17,7 @@ from beam_rda.values.columns import check_names
 from beam_rda.values.types import Findings
 
 _QUOTE = ord('"')
+_SLOW_BYTES = 1 << 20
 _QUOTED = '"(?:[^"]++|"")*+'
 
 
@@ -121,7 +122,8 @@ class _Cutter:
         if quotes is not None and self.regular:
             return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
         record, ends = _patterns(self.sep)[0] if final else _patterns(self.sep)[1], [0]
-        while found := record.match(data, ends[-1]):
+        # A quote that never closes holds back all the text after it, most of which can then go the fast way.
+        while not (final and ends[-1] > _SLOW_BYTES) and (found := record.match(data, ends[-1])):
             ends.append(found.end())
         return np.array(ends[1:], np.int64)
 

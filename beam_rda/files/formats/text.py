@@ -25,7 +25,8 @@ _COMPRESSIONS = {"gz": "isal.igzip", "gzip": "isal.igzip", "zst": _ZSTD, "zstd":
 
 Offsets = np.ndarray[Any, np.dtype[np.int64]]
 Cutter = Callable[[bytes, Offsets, bool], Offsets]
-"""Of the ends of a text's lines, those that end a record. The last argument says that no more text follows."""
+"""Of the ends of a text's lines, those that end a record, or the first of them. The last argument says that no more
+text follows."""
 
 
 def compression_of(url: str) -> str | None:
@@ -71,6 +72,13 @@ class Block(NamedTuple):
         offsets = np.append(np.column_stack((self.starts, stops)), self.ends[-1])
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
         return pl.Series(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)).gather_every(2)
+
+    def parts(self, count: int) -> Iterator["Block"]:
+        step = -(-len(self.ends) // count)
+        for at in range(0, len(self.ends), step):
+            start, ends = int(self.ends[at - 1]) if at else 0, self.ends[at : at + step]
+            lines = None if self.lines is None else self.lines[at : at + step]
+            yield Block(self.offset + start, self.data[start : ends[-1]], ends - start, lines)
 
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
         check_names(frame.columns)  # afterwards, a name like a hidden column's would pass for one
@@ -143,8 +151,8 @@ class Text:
         offset = max(start, self.start)
         line = self.seek(offset)
         line = line_at(self.file.url, offset, str(self.file.modified)) if line is None and numbered else line
-        rest, final = b"", False
-        while not final:
+        rest, final, done = b"", False, 0
+        while not final or (rest and done):
             wanted = max(size, len(rest))
             # A short tail joins the block before it.
             more = self.read(wanted if end is None or end - self._at > wanted * 1.25 else max(0, end - self._at))
@@ -167,7 +175,8 @@ class Text:
                     if ends is line_ends
                     else np.append(0, np.searchsorted(line_ends, ends) + 1)
                 )
-                yield Block(offset, data, ends, None if line is None else passed[:-1] + line)
+                block = Block(offset, data, ends, None if line is None else passed[:-1] + line)
+                yield from block.parts(done // size) if done > 4 * size else [block]  # as after a quote left open
                 line = None if line is None else line + int(passed[-1])
             offset, rest = offset + done, data[done:]
 

@@ -184,6 +184,7 @@ class Compiler:
         left, negated = self.value(first), isinstance(comparison, ast.NotEq | ast.IsNot | ast.NotIn)
         if isinstance(comparison, ast.In | ast.NotIn) and isinstance(second, ast.List | ast.Tuple):
             _need(left.kind in (str, int))
+            left = self.kept(*left)  # Polars would not spread a constant's result over the rows
             result = left.values.is_in(
                 pl.Series([_constant(item, left.kind) for item in second.elts], dtype=DTYPES[left.kind]).implode()
             ).fill_null(False)

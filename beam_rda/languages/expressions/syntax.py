@@ -74,6 +74,8 @@ def _problem(node: ast.expr, depth: int) -> str | None:
         for test, side in zip(node.ops, node.comparators, strict=True)
     ):
         return "`is` goes before None, True or False. Compare other values with == or !=."
+    if isinstance(node, ast.Tuple) and any(isinstance(item, ast.Slice) for item in node.elts):
+        return "A slice stands alone in its brackets."
     if (isinstance(node, ast.Dict) and None in node.keys) or (
         isinstance(node, ast.Call) and not all(each.arg for each in node.keywords)
     ):
