@@ -161,7 +161,7 @@ class Catalog:
         if not change.loads:
             return old.loads
         stored = self.loads(old)
-        if change.added and overtaken(change.loads, change.seen, stored):
+        if change.added and overtaken(change.loads, change.seen, stored, identity.is_same_file):
             raise FileError(
                 f"{shown(self.root)}: another run has just archived the same input. Run again to add what is left."
             )

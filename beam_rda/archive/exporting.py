@@ -131,7 +131,9 @@ class ArchiveExport(Publisher, ArchiveExtract):
         lasting = replace(self.step, run_id=self.attempt, number=0)
         common = self.step, self.work, self.schema
         if self.stream:
-            return outputs.ToStream(*common, broker_of(run), store_of(run, required=False), self.stream, self.speed)
+            return outputs.ToStream(
+                *common, broker_of(run), store_of(run, required=False, stream=self.stream), self.stream, self.speed
+            )
         if self.file is None:
             return outputs.ToOpenSearch(*common, opensearch_of(run), self.index or "")
         if not self.output.endswith("/"):

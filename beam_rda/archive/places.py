@@ -10,6 +10,7 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.core.sinks import Publisher
 from beam_rda.core.storage import absolute, explained, is_web, locate, shown
 from beam_rda.errors import FileError, ParameterError, suggest
+from beam_rda.files.listing import is_file
 
 REPOSITORIES_VERSION = 1
 DEFAULT_POOL = "default"
@@ -48,7 +49,11 @@ def topics(destination: str, pool: str | None = None, topic: str | None = None) 
 
     with explained(destination, "read"):
         pairs = [(one, other) for one in folders(root) for other in folders(f"{root}/{one}")]
-        every = [pair for pair in pairs if system.isfile(f"{root}/{'/'.join(pair)}/{FOLDER}/head.json")]
+        every = [
+            pair
+            for pair in pairs
+            if is_file(f"{absolute(destination).rstrip('/')}/{'/'.join(pair)}/{FOLDER}/head.json")
+        ]
     chosen = [pair for pair in every if pool in (None, pair[0]) and topic in (None, pair[1])]
     if not chosen:
         name = "/".join(filter(None, (pool, topic)))

@@ -25,7 +25,6 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.core.storage import locate
 from beam_rda.errors import ColumnError, ParameterError
 from beam_rda.files.panes import Panes
-from beam_rda.files.reruns import Input
 from beam_rda.files.savefile import Sink
 from beam_rda.files.scatter import is_scattered
 from beam_rda.languages import times
@@ -92,7 +91,7 @@ class Archiving(Sink):
         barrier.require_an_end(rows)
         run, root, rows = Run.of(rows.batches.pipeline), self.catalog.root, self.passed(rows)
         self.writer, self.is_retried = f"{run.id}{self.step.number:04x}", not run.in_process
-        given = Input.of(rows, self.load_id, len(run.targets.setdefault(root, [])))
+        given = self.input_of(rows, len(run.targets.setdefault(root, [])))
         loads = given.loads(by_content=True) if rows.bounded else []
         self.origins = {load.url: _origin(load) for load in (*loads, *rows.ranges)}
         self.partitions = {load.url: load.url.rpartition("/")[2] for load in rows.ranges}

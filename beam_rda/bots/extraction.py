@@ -1,7 +1,7 @@
 """Bots that cut columns out of text."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import polars as pl
 from pydantic import Field
@@ -37,7 +37,7 @@ class Grok(ValueBot, CheckBot, name="dm:grok"):
 
     example = "@dm:grok  column = 'message' & pattern = '%{WORD:verb} %{URIPATH:path} took %{INT:ms:int}ms'"
 
-    needed = None
+    needed: ClassVar[Any] = None
     """If it is set, it tells which captures a later step looks at."""
 
     column: Column = "raw"

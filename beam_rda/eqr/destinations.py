@@ -84,7 +84,10 @@ class Stream(Destination):
         self.name = name
 
     def look(self, run: Any) -> None:
-        self.broker, self.store = broker_of(run, self.url), None if self.url else store_of(run, required=False)
+        self.broker, self.store = (
+            broker_of(run, self.url),
+            None if self.url else store_of(run, required=False, stream=self.name),
+        )
 
     @cached_property
     def largest(self) -> int:  # type: ignore[override]

@@ -11,17 +11,12 @@ import polars as pl
 from isal import igzip
 
 from beam_rda.core import manifest, publishing
-from beam_rda.core.storage import explained, locate, read_bytes
+from beam_rda.core.storage import explained, read_bytes
+from beam_rda.files.listing import is_file
 from beam_rda.inventory.target import Loaded, Target
 
 VERSION = 1
 _MAPPINGS = {"remote_id": pl.String, "local_id": pl.String}
-
-
-def exists(url: str) -> bool:
-    system, path = locate(url)
-    with explained(url, "read"):
-        return system.isfile(path)
 
 
 @dataclass(frozen=True)
@@ -56,8 +51,8 @@ class ModelFolder:
         noted = manifest.read_stored(f"{self.url}/.loaded.json", VERSION) or {}
         if (
             noted.get("snapshot") == loaded.snapshot
-            and exists(self.archived(loaded))
-            and exists(f"{self.url}/mappings.csv")
+            and is_file(self.archived(loaded))
+            and is_file(f"{self.url}/mappings.csv")
         ):
             return
         rest, pieces, pairs = target.records(model), [igzip.compress(b"")], [pl.DataFrame(schema=_MAPPINGS)]

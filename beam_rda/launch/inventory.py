@@ -19,14 +19,14 @@ from beam_rda.core.storage import File, explained, is_local, read_bytes, workspa
 from beam_rda.errors import ColumnError, InventoryError, ParameterError, suggest
 from beam_rda.files.formats.base import Options
 from beam_rda.files.formats.text import content
-from beam_rda.files.listing import find_files
+from beam_rda.files.listing import find_files, is_file
 from beam_rda.files.reading import whole_frames
 from beam_rda.files.savefile import SaveFile
 from beam_rda.inventory import systems
 from beam_rda.inventory.bots import Snapshot, Validate
 from beam_rda.inventory.checking import Check
 from beam_rda.inventory.extractors import filled
-from beam_rda.inventory.folders import ModelFolder, exists, packed
+from beam_rda.inventory.folders import ModelFolder, packed
 from beam_rda.inventory.loading import Loading
 from beam_rda.inventory.models import references
 from beam_rda.inventory.target import Loaded, Target
@@ -123,7 +123,7 @@ class Inventory:
     def _left_there(self, name: str) -> Any:
         """An `import.csv.gz` that something else has put in the model's folder."""
         url = f"{self.folders[name].url}/import.csv.gz"
-        return type("Extractor", (systems.BaseExtractor,), {"settings": {"file": url}}) if exists(url) else None
+        return type("Extractor", (systems.BaseExtractor,), {"settings": {"file": url}}) if is_file(url) else None
 
     def _loaded(self) -> dict[str, Loaded]:
         if self._own_file and not self._own_file.exists():
@@ -139,7 +139,7 @@ class Inventory:
         self, work: str, loaded: dict[str, Loaded], check: bool, diff: bool
     ) -> tuple[list[str], dict[str, Changes]]:
         """One graph finds the problems and the changes."""
-        fresh = {name: self.folders[name].rejected() for name in self.chosen if exists(self.folders[name].snapshot)}
+        fresh = {name: self.folders[name].rejected() for name in self.chosen if is_file(self.folders[name].snapshot)}
         if not fresh:
             raise InventoryError(
                 f"Nothing has been extracted from {self.system.name}. Run: etl extract {self.system.name}"

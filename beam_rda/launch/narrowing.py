@@ -73,7 +73,8 @@ def narrowed(plan: Plan, now: dt.datetime, with_rejects: bool) -> Plan:
 
 
 def _steps(nodes: list[Node], now: dt.datetime, with_rejects: bool) -> list[Node]:
-    result, wanted, after = list[Node](), None, None
+    result, after = list[Node](), None
+    wanted: Wanted | None = None
     for node in reversed(nodes):
         assert node.planned
         bot = node.planned.bot
@@ -82,7 +83,7 @@ def _steps(nodes: list[Node], now: dt.datetime, with_rejects: bool) -> list[Node
             bot.needed = needed
         elif type(bot) is extraction.Grok and wanted:
             bot = bot.copy()
-            bot.needed = wanted
+            bot.__dict__["needed"] = wanted
         result.append(node._replace(planned=node.planned._replace(bot=bot)))
         wanted, after = None if with_rejects else _wanted_before(bot, wanted), node.planned
     return result[::-1]

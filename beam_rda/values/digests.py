@@ -1,4 +1,4 @@
-"""128-bit digests of rows, for grouping within one run. They are never stored."""
+"""128-bit digests of rows, for grouping. Only `text_digest` is ever stored, and so must never change."""
 
 from collections.abc import Sequence
 
