@@ -131,3 +131,7 @@ def test_a_quote_that_never_closes_spoils_one_record_and_slows_few(monkeypatch):
     first, *others = read("in.csv", 'a,b\n1,"x\n' + "2,y\n" * 1000)
     assert (first, others) == ("a quote opens a field and does not close it", [{"a": 2, "b": "y"}] * 1000)
     assert len(slow) < 100
+
+
+def test_a_line_of_blanks_does_not_make_text_of_a_single_column():
+    assert read("in.csv", "n\n1\n \n2\n") == [{"n": 1}, {"n": 2}]

@@ -107,7 +107,7 @@ ROWS = ["", "a", "ab c", "aa\n", "Bé", "a{e}", "a{s}:]", "1-2", "K k", "x"]
 
 @share(3)
 @pytest.mark.filterwarnings("ignore")
-@given(damaged(SAMPLES, r"( ) [ ] { } | * + ? . (?u) (?s) (?m) (?L) {,2} {0} \B \1 \x41 \ud800 (?>a) (?<!a)"))
+@given(damaged(SAMPLES, r"( ) [ ] { } | * + ? . (?u) (?s) (?m) (?L) {,2} {0} \b \1 \x41 \ud800 (?>a) (?<!a)"))
 def test_any_regex_is_refused_or_matches_as_re_does(pattern):
     with or_refused_in(pattern):
         ours, theirs, rows = Regex(pattern), re.compile(pattern), pl.Series(ROWS)

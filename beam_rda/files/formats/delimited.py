@@ -151,6 +151,7 @@ def _by_polars(block: text.Block, sep: str, names: list[str]) -> pl.DataFrame | 
         empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         if len(names) == 1:
             empty |= block.records().bin.size() == frame.to_series().str.extract("^([ \t]+)$").str.len_bytes()
+            frame = frame.to_series().set(empty.fill_null(False), None).to_frame()  # or blanks would make it text
         return unreadable(block.located(frame), dict.fromkeys(empty.arg_true(), (EMPTY_ROW, b"")))
     return block.located(frame)
 
