@@ -1,7 +1,6 @@
 import ipaddress
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -60,23 +59,7 @@ def test_logstash_cases_pass_on_logstash_patterns(shared_data, cases):
 def test_legacy_cases_pass_on_the_built_in_library(cases):
     legacy = [case for case in cases if case["pattern_set"] == "legacy"]
     assert len(legacy) > 200
-    misplaced = ["aws_spec.rb:360", "bro_spec.rb:168", "bro_spec.rb:440", "bro_spec.rb:544"]
-    assert [Path(source).name for source, _ in failures(legacy, {"legacy": built_in()})] == misplaced
-
-
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        ("aws_spec.rb:360", {"x_forwarded_for": "-", "ssl_protocol": "TLSv1.2", "x_edge_response_result_type": "Hit"}),
-        ("bro_spec.rb:168", None),
-        ("bro_spec.rb:440", {"conn_state": "SF", "missed_bytes": "0", "history": "Dd", "tunnel_parents": "(empty)"}),
-        ("bro_spec.rb:544", {"source": "HTTP", "depth": "0", "mime_type": "text/plain", "extracted": "-"}),
-    ],
-)
-def test_newer_columns_do_not_shift_the_fields_as_they_do_in_logstash(cases, source, expected):
-    case = next(case for case in cases if case["pattern_set"] == "legacy" and case["source"].endswith(source))
-    [found] = grok(case["pattern"], case["input"])
-    assert found == NO_MATCH if expected is None else expected.items() <= found.items()
+    assert failures(legacy, {"legacy": built_in()}) == []
 
 
 def test_the_built_in_library_has_every_legacy_name_and_all_compile(shared_data):

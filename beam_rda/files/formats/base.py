@@ -107,11 +107,11 @@ def unreadable(frame: pl.DataFrame, faults: dict[int, tuple[str, bytes]]) -> pl.
 def unique_names(names: Iterable[str | None]) -> list[str]:
     """A header's names: an empty one is numbered by its place, and a repeat gets a suffix."""
     given = [(name or "").strip() or f"column_{at}" for at, name in enumerate(names, 1)]
-    used, result = set(given), dict[str, None]()
+    used, result, latest = set(given), dict[str, None](), dict[str, int]()
     for name in given:
-        candidate, uses = name, 1
+        candidate, uses = name, latest.get(name, 1)
         while candidate in result or (uses > 1 and candidate in used):
             uses += 1
             candidate = f"{name}_{uses}"
-        result[candidate] = None
+        result[candidate], latest[name] = None, uses
     return list(result)

@@ -122,8 +122,7 @@ class _Translator:
 
     def _bounds(self, operator: str, operands: tuple[Any, ...]) -> _Bounds:
         if operator == "during":
-            moments = [times.parse_moment(each, self.now) for each in operands] if len(operands) == 2 else None
-            return list(zip((">=", "<"), moments or times.parse_period(operands[0], self.now), strict=True))
+            return list(zip((">=", "<"), times.parse_span(operands, self.now), strict=True))
         if operator in ("before", "after"):
             return [("<" if operator == "before" else ">", times.parse_moment(operands[0], self.now))]
         if operator in _COMPARISONS and isinstance(operands[0], str):

@@ -22,6 +22,7 @@ _UNITS = {
     "months": "mo|months?",
     "years": "y|yrs?|years?",
 }
+_PLAIN = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?", re.ASCII)
 _AMOUNT = re.compile(
     rf"\s*(\d{{1,12}}(?:\.\d+)?)\s*(?:{'|'.join(f'(?P<{u}>{s})' for u, s in _UNITS.items())})(?![a-z])"
 )
@@ -70,6 +71,9 @@ def parse_moment(text: str, now: dt.datetime) -> dt.datetime:
             return now + relativedelta(months=sign * months) + sign * length
         except (ValueError, OverflowError):
             raise TextError(f"{text!r} is too far from now, or has a part of a month.", 0, len(text)) from None
+    if _PLAIN.fullmatch(text):  # as menus write it: the general reader takes a thousand times as long
+        with suppress(ValueError):
+            return dt.datetime.fromisoformat(text).replace(tzinfo=dt.UTC)
     texts = pl.Series([text])
     try:
         moment: dt.datetime | None = as_times(texts, now)[0]
