@@ -1,3 +1,4 @@
+import gc
 import http.server
 import shutil
 import socketserver
@@ -115,3 +116,9 @@ def example_params(request, tmp_path):
         return {"nameserver": request.getfixturevalue("nameserver").address} if "$nameserver" in bot.example else {}
 
     return params
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk Beam's, Hypothesis's and torch's objects again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)

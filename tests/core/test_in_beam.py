@@ -191,7 +191,7 @@ def test_a_stream_is_deduplicated_counted_and_published_by_window():
     assert sorted(column("t", rda.LoadFile("out/"))) in ([5, 65, 66], [6, 65, 66])  # a stream has no order
 
 
-class Shout(rda.RowBot, name="test:shout"):
+class Shout(rda.RowBot, name="test:capitals"):
     """Put a column in capitals."""
 
     column: rda.Column
@@ -202,7 +202,7 @@ class Shout(rda.RowBot, name="test:shout"):
 
 
 def test_a_users_own_bot_has_a_text_name_checks_and_row_errors():
-    assert rows("@dm:empty --> @dm:addrow a = 'x' --> @test:shout column = a") == [{"a": "X"}]
+    assert rows("@dm:empty --> @dm:addrow a = 'x' --> @test:capitals column = a") == [{"a": "X"}]
     with pytest.raises(rda.RowError, match="column 'a': it is empty"):
         rows([{"a": ""}], Shout("a"))
     with pytest.raises(rda.ParameterError, match="no parameter 'colum'. Did you mean 'column'"):

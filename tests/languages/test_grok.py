@@ -59,7 +59,7 @@ def test_logstash_cases_pass_on_logstash_patterns(shared_data, cases):
 def test_legacy_cases_pass_on_the_built_in_library(cases):
     legacy = [case for case in cases if case["pattern_set"] == "legacy"]
     assert len(legacy) > 200
-    assert failures(legacy, {"legacy": built_in()}) == []
+    assert list(failures(legacy, {"legacy": built_in()})) == []
 
 
 def test_the_built_in_library_has_every_legacy_name_and_all_compile(shared_data):

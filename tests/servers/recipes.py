@@ -58,7 +58,8 @@ def flink(site):
     """Beam's job server, from the runner's own jar. Each job gets an embedded cluster."""
     classes = maven("org.apache.beam:beam-runners-flink-1.20:2.77.0", _LOGGER)
     hosts = ("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host", "taskmanager.host")
-    site.file("flink-conf.yaml", "".join(f"{name}: 127.0.0.1\n" for name in hosts))
+    memory = "taskmanager.memory.managed.size: 512m\n"  # shared by all the shuffles of a job, and one has dozens
+    site.file("flink-conf.yaml", "".join(f"{name}: 127.0.0.1\n" for name in hosts) + memory)
     site.environment["FLINK_CONF_DIR"] = str(site.folder)
     return [
         *JAVA,
