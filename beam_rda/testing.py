@@ -15,7 +15,6 @@ from unittest import mock
 import apache_beam as beam
 import polars as pl
 from apache_beam.internal import pickler
-from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_rda.bots.edges import ToRows
@@ -23,6 +22,7 @@ from beam_rda.core import spill
 from beam_rda.core.run import Run
 from beam_rda.errors import RdaError
 from beam_rda.launch.graph import Steps
+from beam_rda.launch.options import Options
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from beam_rda.values import frames
@@ -120,7 +120,7 @@ class Conformance:
         with self._folder() as folder:
             source = _written(folder, self.rows)
             expected = self._outcome(source).rows
-            options = PipelineOptions([self._workspace(folder), self._small_batches])
+            options = Options([self._workspace(folder), self._small_batches])
             steps = pickler.loads(pickler.dumps(Steps(self._text, self._variables(source))))
             with mock.patch.object(Run, "here", lambda run_id: None), beam.Pipeline(FnApiRunner(), options) as pipeline:
                 pipeline | steps | ToRows() | beam.Map(repr) | beam.io.WriteToText(str(folder / "found"))

@@ -1,5 +1,6 @@
 import gc
 import http.server
+import re
 import shutil
 import socketserver
 import threading
@@ -122,3 +123,23 @@ def pytest_collection_finish():
     """The collector would otherwise walk Beam's, Hypothesis's and torch's objects again and again."""
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+_THOROUGH = re.compile(
+    r"test_every_bot\[prism-[123]"  # Flink runs them all
+    r"|test_our_bots_conform\[runs_on_workers-dm:(?!skip|fail)"  # test_every_bot does it on real workers
+    r"|test_in_s3\[.*(FullDisk|Refused|LostReply)"  # the same code meets these on a disk
+    r"|installed_outside_the_checkout\[git"
+    r"|test_a_listing_goes_past_its_first_page\[gcs"
+)
+"""Slow cases that mostly repeat others, and would take CI past its half hour."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the slow cases that mostly repeat others")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if _THOROUGH.search(item.nodeid)])
+        items[:] = [item for item in items if not _THOROUGH.search(item.nodeid)]

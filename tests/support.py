@@ -14,6 +14,7 @@ from commands import command as command
 import beam_rda as rda
 from beam_rda.bots.edges import Table
 from beam_rda.core.bot import Bot
+from beam_rda.launch.options import Options
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from beam_rda.values.frames import stack
@@ -45,8 +46,8 @@ def column(name, *steps, **settings):
 
 
 def pipeline(*flags):
-    """An ordinary Beam pipeline, as a user would make it."""
-    return beam.Pipeline(FnApiRunner(), PipelineOptions(list(flags)))
+    """An ordinary Beam pipeline, as a user would make it, but for options that are quicker to look at."""
+    return beam.Pipeline(FnApiRunner(), Options(list(flags)))
 
 
 def stream_pipeline(*flags):

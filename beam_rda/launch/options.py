@@ -24,7 +24,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Options(PipelineOptions):
+class Options(PipelineOptions):
     """Beam asks for a view several times for each transform, and would build an argument parser every time."""
 
     _views: ClassVar[WeakKeyDictionary[PipelineOptions, dict[type, Any]]] = WeakKeyDictionary()
@@ -62,7 +62,7 @@ def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     if any(flag.startswith("--checkpointing_interval") for flag in flags):
         flags = ["--shutdown_sources_after_idle_ms=0", *flags]  # or else Flink never gets past a graph's start
     _spare_inspections()
-    options = _Options(list(flags))
+    options = Options(list(flags))
     runner = options.view_as(StandardOptions).runner
     if (runner and runner.lower()) not in _LOCAL_RUNNERS:
         options.view_as(StandardOptions).streaming |= "--rda_follow" in flags

@@ -23,6 +23,7 @@ from beam_rda.core import barrier, registry
 from beam_rda.core.run import Run
 from beam_rda.core.storage import locate
 from beam_rda.launch import catalogue
+from beam_rda.launch.options import Options
 from beam_rda.launch.plan import Plan
 from beam_rda.launch.running import Launch
 from pipelines import access_logs
@@ -64,7 +65,7 @@ def test_every_bot(runner, share, example_params, nothing_shared, monkeypatch):
             patch.setattr(Run, "here", HERE)
             prepare("name = 'events' & table = 'events'", f"{name}/space")
         flags = [*options, "--rda_batch_bytes=600", f"--rda_workspace={name}/space"]
-        with beam.Pipeline(options=PipelineOptions(flags)) as p:
+        with beam.Pipeline(options=Options(flags)) as p:
             for at, bot in enumerate(bots):
                 example = bot.example.replace("'temp-", f"'temp-{at}-")
                 text = f"@files:loadfile filename = events.jsonl --> {example} --> @files:savefile filename = '$out'"
