@@ -12,7 +12,7 @@ from beam_rda.archive import care
 from beam_rda.archive.catalog import Change
 from beam_rda.archive.places import catalog_at
 from benchmarks.inputs import log_events
-from benchmarks.measuring import SCRATCH, Measure, agree, python
+from benchmarks.measuring import SCRATCH, Measure, agree, python, warm
 from benchmarks.page import record
 
 FOLDER = SCRATCH / "archive"
@@ -39,7 +39,7 @@ def content(files: object) -> object:
 
 def write(lines: int, with_beam: bool) -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
-    log = log_events(lines)
+    log = warm(log_events(lines))
     mine = ours("write", "--input", log, *PLACE, "web", "--timestamp", "time")
     size = sum(path.stat().st_size for path in (FOLDER / "pool").rglob("*") if path.is_file())
     target = FOLDER / ("theirs" if with_beam else "theirs.gz")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.eqr_peers import KINDS, constants
-from benchmarks.measuring import SCRATCH, agree, python
+from benchmarks.measuring import SCRATCH, agree, python, warm
 from benchmarks.page import record
 
 FOLDER = SCRATCH / "eqr"
@@ -96,7 +96,7 @@ if __name__ == "__main__":
     for count in given.rules or (1, 10, 100):
         shutil.rmtree(FOLDER, ignore_errors=True)
         (FOLDER / "theirs").mkdir(parents=True)
-        mine = python("-m", "beam_rda", "eqr", "run", ruleset(source, count), f"--workspace={FOLDER}")
+        mine = python("-m", "beam_rda", "eqr", "run", ruleset(warm(source), count), f"--workspace={FOLDER}")
         others = {}
         for peer, name in {"python": "a Python loop", "duckdb": "DuckDB"}.items():
             others[name] = python("benchmarks/eqr_peers.py", peer, source, FOLDER / "theirs", count)

@@ -18,7 +18,7 @@ import polars as pl
 from playwright.sync_api import sync_playwright
 
 from benchmarks.inputs import log_events
-from benchmarks.measuring import SCRATCH, agree, python
+from benchmarks.measuring import SCRATCH, agree, python, warm
 from benchmarks.page import record
 
 FOLDER = SCRATCH / "hub"
@@ -31,7 +31,7 @@ FILTERS = {
 
 
 def as_parquet(lines: int) -> Path:
-    path = SCRATCH / f"events-{lines}.parquet"
+    path = SCRATCH / f"log-events-{lines}.parquet"
     if not path.exists():
         rows = pl.scan_ndjson(log_events(lines)).with_columns(pl.col("time").str.to_datetime(time_zone="UTC"))
         rows.sink_parquet(path)
@@ -40,10 +40,10 @@ def as_parquet(lines: int) -> Path:
 
 def load(source: Path) -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
-    given = "--input", source, "--partition-by", "day(time)", "--workspace", FOLDER / "ours"
+    given = "--input", warm(source), "--partition-by", "day(time)", "--workspace", FOLDER / "ours"
     ours = python("-m", "beam_rda", "hub", "load", "web", *given)
     theirs = python("benchmarks/hub_peers.py", source, FOLDER / "dlt")
-    tables = (f"read_parquet('{FOLDER}/{side}/**/data/**/*.parquet')" for side in ("ours", "dlt/lake"))
+    tables = (f"read_parquet('{FOLDER}/{side}/**/*.parquet')" for side in ("ours", "dlt/lake"))
     agree(*(duckdb.sql(f"SELECT count(*), sum(hash({COLUMNS})) FROM {table}").fetchall() for table in tables))
     record("hub", f"Load {source.suffix[1:]} into Iceberg", ours, dlt=theirs)
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from benchmarks.inputs import access_log
-from benchmarks.measuring import SCRATCH, Measure, agree, fingerprint, python
+from benchmarks.measuring import SCRATCH, Measure, agree, fingerprint, python, warm
 from benchmarks.page import record
 
 OURS, THEIRS = SCRATCH / "ours", SCRATCH / "theirs.parquet"
@@ -32,7 +32,7 @@ def ours(job: str, log: Path | str, runs: int = 1, *options: str, output: Path |
 
 
 def side_by_side(job: str, lines: int, peers: list[str], runs: int) -> None:
-    log = access_log(lines)
+    log = warm(access_log(lines))
     mine = ours(job, log, runs)
     answer = fingerprint(OURS), re.findall(r"Z +(\d+)", mine.output)
     others = {}

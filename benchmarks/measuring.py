@@ -49,6 +49,14 @@ def _once(command: list[str]) -> Measure:
         return Measure(seconds, peak / 1e9, output.read())
 
 
+def warm(path: Path) -> Path:
+    """Or else the side that runs first would be the only one to wait for the disk."""
+    with path.open("rb") as file:
+        while file.read(1 << 24):
+            pass
+    return path
+
+
 def fingerprint(path: Path) -> tuple[object, ...]:
     """Of a Parquet file or folder: its columns, its count of rows and a sum of their hashes, whatever their order."""
     table = duckdb.read_parquet(f"{path}/*.parquet" if path.is_dir() else str(path))

@@ -76,7 +76,7 @@ def dicts() -> None:
     end = " | beam.Map(lambda row: row['id'] + row['ip'].count('*')) | beam.CombineGlobally(sum) | beam.Map(print)"
     bots = "rda.Filter('status >= 400') | rda.Mask('ip', 3) | rda.ToRows()"
     masked = "lambda r: r | {'ip': r['ip'][:3].ljust(len(r['ip']), '*')}"
-    plain = f"beam.Filter(lambda r: r['status'] >= 400) | beam.Map({masked})"
+    plain = f"beam.Filter(lambda r: r['status'] >= 400) | 'Mask' >> beam.Map({masked})"
     mine, other = python("-c", f"import beam_rda as rda\n{start}{bots}{end}"), python("-c", start + plain + end)
     agree(mine.output, other.output)
     record("shapes", "Dicts in and dicts out", mine, plain_Beam=other)

@@ -26,7 +26,7 @@ from beam_rda.hub.tables import TableBot
 from beam_rda.values.columns import HIDDEN, col, pick, visible
 from beam_rda.values.hidden import ERROR
 
-_BATCHES_PER_FILE = 6
+_BATCHES_PER_FILE = 3
 _PARTITION = f"{HIDDEN}partition"
 _Staged = tuple[Layout | None, list[Any]]
 
@@ -103,9 +103,10 @@ class HubWrite(TableBot, Sink, name="hub:write"):
         # A followed stream's batches may differ, and new columns must not get their types from whichever comes first.
         may_differ = rows.ranges and run.follows and (self.unknown == "add" or not self.known)
         alike = barrier.settle(self.step, rows) if may_differ else rows
-        both = self.each("Fit", alike.batches, self._fitted)
-        fitted = barrier.unwindowed(both | "To table" >> beam.FlatMap(lambda pair: pair[1:]), "One window")
-        fitted, rows = rows.but(fitted), rows.but(both | "Pass on" >> beam.Map(lambda pair: pair[0]))
+        both = rows.but(self.each("Fit", alike.batches, self._fitted)).batches
+        fitted = rows.but(both | "To table" >> beam.Filter(lambda batch: _PARTITION in batch.frame.columns))
+        fitted = fitted.but(barrier.unwindowed(fitted.batches, "One window"))
+        rows = rows.but(both | "Pass on" >> beam.Filter(lambda batch: _PARTITION not in batch.frame.columns))
         self.publish(fitted, self.place, "append", self._staged(fitted), self._commit)
         discard = partial(self.lake.discard, self.loading)
         run.leftovers |= {self.loading.id: discard} if run.in_process else {}
@@ -141,12 +142,12 @@ class HubWrite(TableBot, Sink, name="hub:write"):
         return batch, layout, good, rejects
 
     def _fitted(self, batch: Batch) -> Iterator[Any]:
-        """The batch that passes on, with one for the writers."""
+        """The batch that passes on, and one for the writers, which has the partition."""
         new = self.saved.left(batch.frame)
         self.step.count(in_=batch.frame.height, already_saved=batch.frame.height - new.height)
         if batch.skipped or not (new.height or (visible(new) and not batch.open)):
             self.step.count(out=batch.frame.height)
-            yield (batch,)
+            yield batch
             return
         batch, layout, good, rejects = self._sorted_out(batch, new, self.fitting)
         keys = [
@@ -155,8 +156,7 @@ class HubWrite(TableBot, Sink, name="hub:write"):
             if by == "identity" or by in UNITS
         ]
         key = pl.struct(keys).hash() if len(keys) > 1 else keys[0] if keys else pl.lit(False)
-        yield batch, Batch(good.with_columns(key.alias(_PARTITION)))
-        yield from rejects
+        yield from (batch, Batch(good.with_columns(key.alias(_PARTITION))), *rejects)
 
     def _stage(self, batches: list[Batch], *_: Any) -> Iterator[_Staged]:
         frame = user_columns(merged(batches).frame)

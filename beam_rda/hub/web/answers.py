@@ -1,6 +1,7 @@
 """What the page asks of a lake. Cells go to it as text, so that a browser rounds no number."""
 
 import datetime as dt
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -10,7 +11,7 @@ import polars as pl
 from beam_rda.core import ordering
 from beam_rda.errors import LimitError, ParameterError, suggest
 from beam_rda.files.formats import FORMATS, xlsx
-from beam_rda.hub.lake import Lake
+from beam_rda.hub.lake import Lake, Layout
 from beam_rda.hub.searching import Searcher
 from beam_rda.hub.web import menus
 from beam_rda.hub.web.menus import Choices
@@ -37,14 +38,15 @@ class Answers:
     def tables(self) -> list[str]:
         return [name for name in self.lake.tables() if self.lake.expose is None or name in self.lake.expose]
 
-    def _exposed(self, table: str) -> str:
+    def _layout(self, table: str) -> Layout:
         """A table that is not exposed gets the same answer as one that is not there."""
-        if table not in (tables := self.tables()):
-            raise ParameterError(f"There is no table {table!r}.{suggest(table, tables)}")
-        return table
+        is_exposed = re.fullmatch(r"\w+", table) if self.lake.expose is None else table in self.lake.expose
+        if not is_exposed or (layout := self.lake.layout(table)) is None:
+            raise ParameterError(f"There is no table {table!r}.{suggest(table, self.tables())}")
+        return layout
 
     def table(self, choices: Choices) -> dict[str, Any]:
-        layout = self.lake.existing(self._exposed(choices.table))
+        layout = self._layout(choices.table)
         return {
             "columns": [{"name": name, "kind": menus.kind_of(dtype)} for name, dtype in layout.schema.items()],
             "tests": {kind: list(tests) for kind, tests in menus.TESTS.items()},
@@ -53,7 +55,7 @@ class Answers:
         }
 
     def _searcher(self, choices: Choices) -> tuple[Searcher, str]:
-        layout, now = self.lake.existing(self._exposed(choices.table)), dt.datetime.now(dt.UTC)
+        layout, now = self._layout(choices.table), dt.datetime.now(dt.UTC)
         choices.ends(now)
         query = choices.query(layout)
         return Searcher(self.lake, choices.table, query, now, layout), query

@@ -13,6 +13,7 @@ from beam_rda.languages.cfxql.syntax import Logic, Query, Test, Word, number_in
 from beam_rda.values import columns, hidden
 from beam_rda.values.columns import Column
 from beam_rda.values.text import as_number, as_text, is_blank
+from beam_rda.values.types import TIMESTAMP
 
 Comparison = Callable[[Any, Any], pl.Expr]
 _COMPARISONS = {"=": operator.eq, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -30,7 +31,7 @@ class Scope:
         self.now = now
         self.missing_is_null = missing_is_null
         self._faults: list[tuple[pl.Series, str, str | pl.Series]] = []
-        self._times: dict[str, tuple[pl.Series, pl.Series]] = {}
+        self._times: dict[str, tuple[Any, Any]] = {}
 
     def matches(self, query: Query) -> pl.Series:
         return self.frame.with_columns(self.predicate(query).alias(columns.HIDDEN))[columns.HIDDEN]
@@ -100,8 +101,10 @@ class Scope:
         return times.arrivals(self.frame, self.now)
 
     def _time_test(self, name: str, kind: str, operands: list[str]) -> pl.Expr:
-        if name not in self._times:
-            column = self.column(name)
+        column = self.column(name)
+        if column.dtype == TIMESTAMP:
+            self._times[name] = column.values, pl.lit(False)
+        elif name not in self._times:
             values = self._series(column.values)
             read = times.as_times(values, self._reference())
             unread = read.is_null() & ~self._series(is_blank(column.values, column.dtype))
