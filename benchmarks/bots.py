@@ -11,7 +11,7 @@ import dns.message
 import polars as pl
 
 import beam_rda as rda
-import beam_rda.launch.known  # noqa: F401
+import beam_rda.launch.known
 from beam_rda.core import registry
 from benchmarks import inputs
 from benchmarks.bot_cases import CASES, NETWORKS, RULES
