@@ -5,21 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from beam_rda.cli.arguments import Every, Follow, OpenSearch, Rejects, Streams, Traceback, Workspace
+from beam_rda.cli.arguments import Every, Follow, OpenSearch, Rejects, Streams, Traceback, Workspace, option
 
-
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
-Destination = Annotated[str | None, _option("URL", "A folder, or an s3:// or gs:// URL.")]
-Pool = Annotated[str | None, _option("NAME", "A space of its own, such as a tenant's.")]
-Topic = Annotated[str | None, _option("NAME", "A kind of event.")]
+Destination = Annotated[str | None, option("URL", "A folder, or an s3:// or gs:// URL.")]
+Pool = Annotated[str | None, option("NAME", "A space of its own, such as a tenant's.")]
+Topic = Annotated[str | None, option("NAME", "A kind of event.")]
 Settings = Annotated[
-    str | None, _option("FILE", "The JSON settings of a FileBolt or an ArchiveSpout. Options override it.")
+    str | None, option("FILE", "The JSON settings of a FileBolt or an ArchiveSpout. Options override it.")
 ]
-SecretEnv = Annotated[str | None, _option("NAME", "The environment variable that holds the key for encryption.")]
-Timezone = Annotated[str | None, _option("ZONE", "For times that name none. Default: UTC")]
+SecretEnv = Annotated[str | None, option("NAME", "The environment variable that holds the key for encryption.")]
+Timezone = Annotated[str | None, option("ZONE", "For times that name none. Default: UTC")]
 
 
 def _parameters(kind: Any, settings: str | None, **options: Any) -> dict[str, Any]:
@@ -37,23 +32,23 @@ def _parameters(kind: Any, settings: str | None, **options: Any) -> dict[str, An
 
 def write(
     context: typer.Context,
-    source: Annotated[str, _option("FILES|STREAM", "A path, glob or URL, or stream:NAME.", "--input")],
+    source: Annotated[str, option("FILES|STREAM", "A path, glob or URL, or stream:NAME.", "--input")],
     destination: Destination = None,
     pool: Pool = None,
     topic: Topic = None,
-    timestamp: Annotated[str | None, _option("COLUMN", "The events' time. Default: the time of ingestion")] = None,
+    timestamp: Annotated[str | None, option("COLUMN", "The events' time. Default: the time of ingestion")] = None,
     timezone: Timezone = None,
-    fields: Annotated[str | None, _option("A,B", "The columns to keep. Default: all")] = None,
+    fields: Annotated[str | None, option("A,B", "The columns to keep. Default: all")] = None,
     steps: Annotated[
-        str | None, _option("TEXT|FILE.rda", "Bots to run on the way, such as a grok for the time.")
+        str | None, option("TEXT|FILE.rda", "Bots to run on the way, such as a grok for the time.")
     ] = None,
-    batch_size: Annotated[int | None, _option("N", "At most so many rows in an object.")] = None,
-    window: Annotated[str | None, _option("DURATION", "An object holds events of one window. Default: 1h")] = None,
-    format: Annotated[str | None, _option("parquet|jsonl|csv", "Of the objects. Default: parquet")] = None,
-    bloom: Annotated[str | None, _option("A,B", "Columns that get Bloom filters.")] = None,
+    batch_size: Annotated[int | None, option("N", "At most so many rows in an object.")] = None,
+    window: Annotated[str | None, option("DURATION", "An object holds events of one window. Default: 1h")] = None,
+    format: Annotated[str | None, option("parquet|jsonl|csv", "Of the objects. Default: parquet")] = None,
+    bloom: Annotated[str | None, option("A,B", "Columns that get Bloom filters.")] = None,
     secret_env: SecretEnv = None,
     mirror: Annotated[bool, typer.Option("--mirror", help="Copy the catalog's entries to OpenSearch.")] = False,
-    group: Annotated[str | None, _option("NAME", "A stream's group. Default: one for this archive")] = None,
+    group: Annotated[str | None, option("NAME", "A stream's group. Default: one for this archive")] = None,
     settings: Settings = None,
     follow: Follow = False,
     every: Every = "10s",
@@ -83,21 +78,21 @@ def write(
 
 def extract(
     context: typer.Context,
-    output: Annotated[str, _option("FILE|FOLDER/|STREAM", "Also stream:NAME, or opensearch:PREFIX for daily indexes.")],
+    output: Annotated[str, option("FILE|FOLDER/|STREAM", "Also stream:NAME, or opensearch:PREFIX for daily indexes.")],
     destination: Destination = None,
     pool: Pool = None,
     topic: Topic = None,
-    start: Annotated[str | None, _option("TIME", "Included.", "--from")] = None,
-    to: Annotated[str | None, _option("TIME", "Included. A date alone covers its day.")] = None,
+    start: Annotated[str | None, option("TIME", "Included.", "--from")] = None,
+    to: Annotated[str | None, option("TIME", "Included. A date alone covers its day.")] = None,
     timezone: Timezone = None,
-    where: Annotated[str | None, _option("CFXQL", "Only the rows that match.")] = None,
-    undated: Annotated[str | None, _option("skip|include|only", "Rows that had no usable time. Default: skip")] = None,
+    where: Annotated[str | None, option("CFXQL", "Only the rows that match.")] = None,
+    undated: Annotated[str | None, option("skip|include|only", "Rows that had no usable time. Default: skip")] = None,
     ids: Annotated[bool, typer.Option("--ids", help="Add rda_id, which stays the same for an event.")] = False,
     metadata: Annotated[
         bool, typer.Option("--metadata", help="Add each row's time and the facts of its object.")
     ] = False,
-    format: Annotated[str | None, _option("FORMAT", "For a folder. Default: parquet")] = None,
-    speed: Annotated[float | None, _option("TIMES", "For a stream: 1 keeps the original pace.")] = None,
+    format: Annotated[str | None, option("FORMAT", "For a folder. Default: parquet")] = None,
+    speed: Annotated[float | None, option("TIMES", "For a stream: 1 keeps the original pace.")] = None,
     secret_env: SecretEnv = None,
     settings: Settings = None,
     workspace: Workspace = None,

@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,3 +46,7 @@ def variables(params: list[str] | None) -> dict[str, str]:
     if any("=" not in param for param in params or []):
         raise typer.BadParameter("write NAME=VALUE", param_hint="-p")
     return {name: value for name, _, value in (param.partition("=") for param in params or [])}
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)

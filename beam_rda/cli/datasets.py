@@ -58,10 +58,11 @@ def show(
     from beam_rda.files.listing import find_files
     from beam_rda.files.reading import whole_frames
     from beam_rda.launch import showing
+    from beam_rda.values.type_names import type_name
 
     schema, frames = whole_frames(find_files(_folder(name, workspace)), Options())
     if shown is None:
-        print(*(f"{column}: {showing.type_name(dtype)}" for column, dtype in schema.items()), "", sep="\n")
+        print(*(f"{column}: {type_name(dtype)}" for column, dtype in schema.items()), "", sep="\n")
     showing.write(chain([pl.DataFrame(schema=schema)], frames), shown)
 
 

@@ -17,6 +17,7 @@ from beam_rda.cli.arguments import (
     Traceback,
     Workspace,
     Yes,
+    option,
 )
 
 if TYPE_CHECKING:
@@ -25,13 +26,9 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Load, expire and search lake tables.", no_args_is_help=True, rich_markup_mode=None)
 
 
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 Table = Annotated[str, typer.Argument(metavar="TABLE")]
 Profile = Annotated[
-    str | None, _option("FILE", "Where tables live. Default: $RDA_HUB_PROFILE, or Iceberg in the workspace")
+    str | None, option("FILE", "Where tables live. Default: $RDA_HUB_PROFILE, or Iceberg in the workspace")
 ]
 
 
@@ -54,13 +51,13 @@ def _show(rows: list[dict[str, Any]], shown: str = "table") -> None:
 def load(
     context: typer.Context,
     table: Table,
-    source: Annotated[str, _option("FILES|STREAM", "A path, glob or URL, or stream:NAME.", "--input")],
-    partition_by: Annotated[str | None, _option("day(COLUMN),...", "For a new table. Also hour, month, year.")] = None,
-    mapping: Annotated[str | None, _option("FIELD:COLUMN,...", "By default a field's column has its name.")] = None,
-    unknown: Annotated[str, _option("fail|add|ignore", "What to do about a field that has no column.")] = "fail",
-    timezone: Annotated[str, _option("ZONE", "For times that name none.")] = "UTC",
-    steps: Annotated[str | None, _option("TEXT|FILE.rda", "Bots to run on the way, such as a grok.")] = None,
-    group: Annotated[str | None, _option("NAME", "A stream's group. Default: one for this table")] = None,
+    source: Annotated[str, option("FILES|STREAM", "A path, glob or URL, or stream:NAME.", "--input")],
+    partition_by: Annotated[str | None, option("day(COLUMN),...", "For a new table. Also hour, month, year.")] = None,
+    mapping: Annotated[str | None, option("FIELD:COLUMN,...", "By default a field's column has its name.")] = None,
+    unknown: Annotated[str, option("fail|add|ignore", "What to do about a field that has no column.")] = "fail",
+    timezone: Annotated[str, option("ZONE", "For times that name none.")] = "UTC",
+    steps: Annotated[str | None, option("TEXT|FILE.rda", "Bots to run on the way, such as a grok.")] = None,
+    group: Annotated[str | None, option("NAME", "A stream's group. Default: one for this table")] = None,
     follow: Follow = False,
     every: Every = "10s",
     profile: Profile = None,
@@ -92,8 +89,8 @@ def load(
 @app.command()
 def retain(
     table: Table,
-    before: Annotated[str | None, _option("TIME", "Such as 2026-01-01, in UTC unless it names a zone.")] = None,
-    keep: Annotated[str | None, _option("AGE", "Such as 90d or 6 months.")] = None,
+    before: Annotated[str | None, option("TIME", "Such as 2026-01-01, in UTC unless it names a zone.")] = None,
+    keep: Annotated[str | None, option("AGE", "Such as 90d or 6 months.")] = None,
     yes: Yes = False,
     profile: Profile = None,
     workspace: Workspace = None,
@@ -164,12 +161,12 @@ def query(
 
 @app.command()
 def serve(
-    host: Annotated[str, _option("ADDRESS", "Any but loopback needs a login.")] = "127.0.0.1",
+    host: Annotated[str, option("ADDRESS", "Any but loopback needs a login.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8642,
-    name: Annotated[list[str] | None, _option("HOST", "Another name by which browsers reach the server.")] = None,
-    token_env: Annotated[str | None, _option("NAME", "Ask for the token in this environment variable.")] = None,
-    certificate: Annotated[str | None, _option("FILE", "Serve HTTPS, with this PEM certificate.")] = None,
-    key: Annotated[str | None, _option("FILE", "The certificate's key, if it is not in the same file.")] = None,
+    name: Annotated[list[str] | None, option("HOST", "Another name by which browsers reach the server.")] = None,
+    token_env: Annotated[str | None, option("NAME", "Ask for the token in this environment variable.")] = None,
+    certificate: Annotated[str | None, option("FILE", "Serve HTTPS, with this PEM certificate.")] = None,
+    key: Annotated[str | None, option("FILE", "The certificate's key, if it is not in the same file.")] = None,
     profile: Profile = None,
     workspace: Workspace = None,
     traceback: Traceback = False,

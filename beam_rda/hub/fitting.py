@@ -13,6 +13,7 @@ from beam_rda.languages import times
 from beam_rda.values import casts, hidden
 from beam_rda.values.columns import HIDDEN, get, visible
 from beam_rda.values.text import blank_of, text_of, without_zeros
+from beam_rda.values.type_names import type_name
 from beam_rda.values.types import EXACT_IN_FLOAT, TIMESTAMP, is_mixed, is_short_decimal
 
 _WIDER: dict[Any, pl.DataType] = {
@@ -111,10 +112,6 @@ class Fitting:
 def _among(name: str, schema: Mapping[str, Any]) -> str | None:
     """SQL engines take no heed of letter case."""
     return name if name in schema else next((each for each in schema if each.casefold() == name.casefold()), None)
-
-
-def type_name(dtype: pl.DataType) -> str:
-    return "timestamp" if dtype == pl.Datetime else str(dtype).lower()
 
 
 def fit(values: pl.Series, dtype: Any, timezone: str, reference: Any) -> tuple[pl.Series, pl.Series | None]:

@@ -11,7 +11,6 @@ from rich.cells import cell_len
 from beam_rda.files.formats import FORMATS
 from beam_rda.values.frames import stack
 from beam_rda.values.text import text_of
-from beam_rda.values.types import is_mixed
 
 PREVIEW_ROWS, PREVIEW_BINS = 20, 200
 _COUNTS = ("in", "added", "out", "dropped", "rejected")
@@ -75,10 +74,6 @@ def summary(counts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     ]
     frame = pl.DataFrame(rows or {"notes": []})
     return table([frame if any(row["notes"] for row in rows) else frame.drop("notes")])
-
-
-def type_name(dtype: pl.DataType) -> str:
-    return "mixed" if is_mixed(dtype) else "timestamp" if dtype == pl.Datetime else str(dtype).lower()
 
 
 def write(frames: Iterator[pl.DataFrame], how: str | None, bars: bool = False) -> None:

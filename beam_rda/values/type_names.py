@@ -1,4 +1,4 @@
-"""A column's type as JSON, for what is stored beside data."""
+"""A column's type as JSON, for what is stored beside data, and in a word, for people."""
 
 from typing import Any
 
@@ -31,3 +31,7 @@ def named(name: Any) -> pl.DataType:
             return pl.Struct({field: named(inner) for field, inner in fields.items()})
     kind, *arguments = [name] if isinstance(name, str) else name
     return vars(pl.datatypes)[kind](*arguments)
+
+
+def type_name(dtype: pl.DataType) -> str:
+    return "mixed" if is_mixed(dtype) else "timestamp" if dtype == pl.Datetime else str(dtype).lower()
