@@ -90,7 +90,7 @@ CASES: dict[str, Case] = {
         "new = df[df.status != 404]\nboth = pd.read_parquet(source).merge(new, 'outer', indicator=True)\n"
         "df = both.loc[both._merge != 'both', ['id']].drop_duplicates()",
     ),
-    "dm:empty": Case("*dm:filter * --> @dm:empty --> @dm:addrow id = 1", "df = pd.DataFrame({'id': [1]})"),
+    "dm:empty": Case("@dm:empty --> @dm:addrow id = 1", "df = pd.DataFrame({'id': [1]})"),
     "dm:addrow": Case(
         "@dm:addrow id = -1",
         "df = pd.concat([df, pd.DataFrame({'id': [-1]})])",

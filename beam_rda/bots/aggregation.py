@@ -18,6 +18,7 @@ from beam_rda.languages.times import timestamps
 from beam_rda.values import casts, frames
 from beam_rda.values.columns import HIDDEN, get, visible
 from beam_rda.values.digests import comparable
+from beam_rda.values.sorting import sort_keys, sorting
 from beam_rda.values.text import text_of
 from beam_rda.values.types import TIMESTAMP, is_mixed
 
@@ -78,7 +79,7 @@ class Hist(WholeBot, name="dm:hist"):
 
     def finish(self, merged: pl.DataFrame) -> pl.DataFrame:
         width, time = self.interval // _MICROSECOND, pl.col(_TIME)
-        merged = merged[ordering.sorting(ordering.sort_keys(merged, [*self.groups, _TIME]))]
+        merged = merged[sorting(sort_keys(merged, [*self.groups, _TIME]))]
         merged = merged.with_columns(
             (pl.struct(_keys(merged, len(self.groups))).rle_id() if self.groups else pl.lit(0)).alias(_GROUP)
         )
@@ -136,7 +137,7 @@ class GroupBy(Bot, name="dm:groupby"):
         barrier.require_an_end(rows)
         self.columns = list(dict.fromkeys(self.columns))
         partials = rows.but(self.each("Partial", rows.batches, self._partial))
-        ranges = ordering.ranges(self.step, partials, lambda batch: ordering.sort_keys(batch.frame, self.columns))
+        ranges = ordering.ranges(self.step, partials, lambda batch: sort_keys(batch.frame, self.columns))
         return rows.but(self.each("Final", ranges, self._final))
 
     def _prepared(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -206,6 +207,4 @@ class GroupBy(Bot, name="dm:groupby"):
                 raise LimitError(f"A sum of the column {series.name!r} does not fit in 64 bits. Make it a float first.")
             frame = frame.with_columns(series.cast(pl.Int64) if series.dtype == pl.Int128 else series)
         self.step.count(added=frame.height, out=frame.height)
-        yield batch.but(
-            ordered(frame[ordering.sorting(ordering.sort_keys(frame, self.columns))], self.step.number, number)
-        )
+        yield batch.but(ordered(frame, self.step.number, number))

@@ -12,8 +12,9 @@ from apache_beam.transforms import userstate
 from beam_rda.bots.dedup_memory import Memory
 from beam_rda.core import barrier
 from beam_rda.core.barrier import Parcel
-from beam_rda.core.batch import Batch, BatchCoder, in_order, order_columns
+from beam_rda.core.batch import Batch, in_order, order_columns
 from beam_rda.core.bot import Bot
+from beam_rda.core.coders import BatchCoder
 from beam_rda.core.parameters import Column, Columns, Duration, lower
 from beam_rda.core.run import Rows, Run
 from beam_rda.errors import ParameterError, RdaError

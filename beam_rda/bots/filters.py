@@ -11,7 +11,9 @@ from beam_rda.core.run import Rows, Run
 from beam_rda.core.shapes import RowBot, renamed
 from beam_rda.errors import ParameterError
 from beam_rda.files.datasets import Recall, Stack
+from beam_rda.files.formats.base import Needed
 from beam_rda.languages import cfxql
+from beam_rda.languages.cfxql.sieve import sieve
 from beam_rda.values.columns import HIDDEN
 
 Query = Annotated[str, checked(cfxql.parse), Accepts("str")]
@@ -79,7 +81,11 @@ class RecallQuery(Recall, Querying, name="dm:recall-query"):
 
     def build(self, rows: Rows) -> Rows:
         pipeline = rows.batches.pipeline
-        recalled = pipeline | "Recall" >> Stack([self.__dict__.pop("pieces")])
+        stack = Stack([self.__dict__.pop("pieces")])
+        stack.needed = Needed(
+            sieve=sieve(self.parsed(), self.step.now), labels=(f"{self.step.label}/Recall", self.step.label)
+        )
+        recalled = pipeline | "Recall" >> stack
         return Querying.build(self, Run.of(pipeline).rows[recalled])
 
 

@@ -21,6 +21,7 @@ from beam_rda.errors import LimitError, ParameterError
 from beam_rda.values import frames
 from beam_rda.values.columns import HIDDEN, find
 from beam_rda.values.python import frame_of
+from beam_rda.values.sorting import sort_keys
 from beam_rda.values.types import WIDE_INT, common_type, final_type, survey
 
 MAX_SAMPLE = 200_000_000
@@ -181,20 +182,17 @@ class Sort(Bot, name="dm:sort"):
         barrier.require_an_end(rows)
 
         def keys(batch: Batch) -> pl.DataFrame:
-            return self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending)).hstack(
+            return self.on(batch, lambda frame: sort_keys(frame, self.columns, descending)).hstack(
                 ordering.order_keys(batch)
             )
 
-        def sort(numbered: tuple[int, Batch]) -> Iterator[Batch]:
+        def renumbered(numbered: tuple[int, Batch]) -> Iterator[Batch]:
             number, batch = numbered
-            positions = ordering.sorting(
-                self.on(batch, lambda frame: ordering.sort_keys(frame, self.columns, descending))
-            )
-            self.step.count(in_=len(positions), out=len(positions))
-            yield batch.but(ordered(batch.frame.rechunk()[positions], self.step.number, number))
+            self.step.count(in_=batch.frame.height, out=batch.frame.height)
+            yield batch.but(ordered(batch.frame, self.step.number, number))
 
         descending = [order.startswith("desc") for order in self.order] * (len(self.columns) // len(self.order))
-        return rows.but(self.each("Sort", ordering.ranges(self.step, rows, keys), sort))
+        return rows.but(self.each("Sort", ordering.ranges(self.step, rows, keys), renumbered))
 
 
 class DropNull(RowBot, name="dm:dropnull"):

@@ -14,11 +14,13 @@ import polars as pl
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_rda.core.batch import Batch, first_key, merged, ordered
+from beam_rda.core.coders import ANYTHING
 from beam_rda.core.run import Rows
 from beam_rda.core.step import Step
 from beam_rda.errors import ParameterError, RdaError
 from beam_rda.values import frames
 from beam_rda.values.columns import HIDDEN
+from beam_rda.values.sorting import gathered, sorting
 from beam_rda.values.types import Findings, final_schema, merge_findings
 
 MAX_PARTITIONS = 4096
@@ -27,18 +29,28 @@ _BATCHES_PER_PARTITION = 4
 
 class Parcel(NamedTuple):
     content: Batch | int | Callable[[], Batch]
+    rows: tuple[int, int] | None = None
+    """The start and the end, if it is only a part of the ticket's batch."""
 
     @classmethod
-    def of(cls, step: Step, batch: Batch) -> "Parcel":
+    def of(cls, step: Step, batch: Batch, slices: int = 1) -> "Parcel":
+        """`slices` is about how many parts will be asked for."""
         run = step.local_run if step.bounded else None
-        return cls(run.spill.put(batch) if run else batch)
+        return cls(run.spill.put(batch, slices=slices) if run else batch)
+
+    def part(self, start: int, end: int) -> "Parcel":
+        return (
+            Parcel(self.content.part(start, end))
+            if isinstance(self.content, Batch)
+            else self._replace(rows=(start, end))
+        )
 
     def open(self, step: Step) -> Batch:
         if not isinstance(self.content, int):
             return self.content if isinstance(self.content, Batch) else self.content()
         if (run := step.local_run) is None or run.stopped:
             raise RdaError("The run was stopped, or its Pipeline object was dropped while it ran.")
-        return run.spill.get(self.content)
+        return run.spill.get(self.content, self.rows)
 
 
 def partition_count(step: Step, rows: Rows) -> int:
@@ -56,7 +68,7 @@ def require_an_end(rows: Rows) -> None:
 
 def untyped(pcollection: Any) -> Any:
     """Beam's guess at an element type would choose the coder."""
-    pcollection.element_type = Any
+    pcollection.element_type = ANYTHING
     return pcollection
 
 
@@ -81,7 +93,7 @@ def _stamped_early(label: str, pairs: Any) -> Any:
 def group(label: str, pairs: Any) -> Any:
     """GroupByKey, for integer keys."""
     pairs = _stamped_early(label, pairs)
-    pairs.element_type = beam.typehints.KV[int, Any]
+    pairs.element_type = beam.typehints.KV[int, ANYTHING]
     groups = untyped(pairs | label >> beam.GroupByKey())
     # A window whose rows all came late has an empty pane too.
     return groups if pairs.is_bounded else untyped(groups | f"{label}: filled" >> beam.Filter(_is_filled))
@@ -149,9 +161,8 @@ class _Merge(beam.CombineFn):
 def combine(step: Step, label: str, partials: Any, merge: Callable[[list[Any]], Any]) -> Any:
     """One merged result for each window."""
     partials = _stamped_early(label, partials)
-    keyed = partials | f"{label}: key" >> beam.Map(lambda each: (0, each)).with_output_types(
-        beam.typehints.KV[int, Any]
-    )
+    keyed = partials | f"{label}: key" >> beam.Map(lambda each: (0, each))
+    keyed.element_type = beam.typehints.KV[int, ANYTHING]
     merged = untyped(keyed | label >> beam.CombinePerKey(_Merge(step, merge)))
     return untyped(merged | f"{label}: value" >> beam.FlatMap(lambda pair: pair[1]))
 
@@ -219,9 +230,9 @@ def scattering(step: Step, scatter: Callable[[Batch], Iterable[Any]]) -> Bundlin
     )
 
 
-def gather(step: Step, label: str, scattered: Any) -> Any:
+def gather(step: Step, label: str, scattered: Any, join: Callable[[Iterable[Batch]], Batch] = merged) -> Any:
     def collect(pair: tuple[int, Iterable[Parcel]]) -> tuple[int, Batch]:
-        return pair[0], merged(parcel.open(step) for parcel in pair[1])
+        return pair[0], join(parcel.open(step) for parcel in pair[1])
 
     return untyped(group(label, scattered) | f"{label}: gather" >> beam.Map(collect))
 
@@ -236,10 +247,10 @@ def pieces(batch: Batch, numbers: pl.Series) -> Iterator[tuple[int, Batch]]:
     if batch.frame.is_empty() or numbers.min() == numbers.max():
         yield numbers[0] if batch.frame.height else 0, batch.but(place=None)
         return
-    groups = numbers.to_frame("number").with_row_index().group_by("number", maintain_order=True).all()
-    frame, start = batch.frame.rechunk()[groups["index"].explode()], 0
-    for number, count in zip(groups["number"], groups["index"].list.len(), strict=True):
-        yield number, batch.but(frame.slice(start, count), closing=batch.closing and not start, place=None)
+    positions, start = sorting(numbers.to_frame("number")), 0
+    batch = batch.but(gathered(batch.frame, positions))
+    for count, number in numbers.gather(positions).rle().struct.unnest().iter_rows():
+        yield number, batch.part(start, start + count)
         start += count
 
 

@@ -3,16 +3,16 @@
 import dataclasses
 import datetime as dt
 import io
-import pickle
-from collections.abc import Iterable, Mapping
-from typing import IO, Any
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
-import apache_beam as beam
 import polars as pl
 
-from beam_rda.values import frames, hidden
+from beam_rda.values import frames, hidden, packing
 from beam_rda.values.columns import col, pick, visible
-from beam_rda.values.repeats import distinct_values
+from beam_rda.values.repeats import constant
+from beam_rda.values.sorting import sorted_by
 
 Lineage = Mapping[str, tuple[str, ...]]
 
@@ -38,56 +38,24 @@ class Batch:
     def but(self, frame: pl.DataFrame | None = None, **changes: Any) -> "Batch":
         return dataclasses.replace(self, frame=self.frame if frame is None else frame, **changes)
 
+    def part(self, start: int, end: int) -> "Batch":
+        return self.but(self.frame.slice(start, end - start), closing=self.closing and not start, place=None)
+
     def __repr__(self) -> str:
         return f"<Batch of {self.frame.height} rows: {', '.join(visible(self.frame))}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        buffer = io.BytesIO()
-        facts = self.freeze(buffer)
-        return thaw, (buffer.getvalue(), facts)
+        frame, recipe = packing.packed(self.frame)
+        packing.write(frame, buffer := io.BytesIO())
+        return _thawed, (buffer.getvalue(), recipe, self.facts())
 
-    def freeze(self, file: IO[bytes]) -> "Facts":
-        """Write the rows, and give what else `thaw` needs.
-
-        Text that repeats is written as numbers into a list of it.
-        """
-        columns, repeated = [], {}
-        for series in self.frame:
-            distinct, places = distinct_values(series) if series.dtype == pl.String else (series, None)
-            if places is not None:
-                repeated[series.name] = distinct
-                series = places.alias(series.name).cast(pl.UInt16 if len(distinct) < 1 << 16 else pl.UInt32)
-            columns.append(series)
-        # The plain layout holds only these rows' text. With string views, a slice would write its whole frame's.
-        pl.DataFrame(columns).write_ipc(file, compat_level=pl.CompatLevel.oldest())
-        return {name: value for name, value in vars(self).items() if name != "frame"}, repeated
+    def facts(self) -> dict[str, Any]:
+        """All but the rows."""
+        return {name: value for name, value in vars(self).items() if name != "frame"}
 
 
-Facts = tuple[dict[str, Any], dict[str, pl.Series]]
-
-
-def thaw(data: bytes, facts: Facts) -> Batch:
-    fields, repeated = facts
-    columns = (repeated[each.name].gather(each) if each.name in repeated else each for each in pl.read_ipc(data))
-    return Batch(pl.DataFrame(columns), **fields)
-
-
-class BatchCoder(beam.coders.Coder):
-    def encode(self, value: Batch) -> bytes:
-        return pickle.dumps(value)
-
-    def decode(self, encoded: bytes) -> Batch:
-        return pickle.loads(encoded)
-
-    def estimate_size(self, value: Batch) -> int:
-        """Beam asks this of a sample of elements on every edge, and would otherwise encode them."""
-        return 16 * value.frame.height * value.frame.width
-
-    def to_type_hint(self) -> type:
-        return Batch
-
-
-beam.coders.registry.register_coder(Batch, BatchCoder)
+def _thawed(data: bytes, recipe: packing.Recipe, facts: dict[str, Any]) -> Batch:
+    return Batch(packing.unpacked(packing.read(data), recipe), **facts)
 
 
 def order_columns(frame: pl.DataFrame) -> list[str]:
@@ -108,7 +76,7 @@ def only(frame: pl.DataFrame, columns: Iterable[pl.Expr | str]) -> pl.DataFrame:
 def ordered(frame: pl.DataFrame, segment: int, part: int = 0, start: int = 0) -> pl.DataFrame:
     """The rows under a new order key. `segment` is the number of the step that sets it."""
     key = {
-        f"{hidden.ORDER}0": pl.repeat(segment << 32 | part, frame.height, dtype=pl.UInt64, eager=True),
+        f"{hidden.ORDER}0": constant(segment << 32 | part, pl.UInt64(), frame.height),
         f"{hidden.ORDER}1": pl.int_range(start, start + frame.height, dtype=pl.UInt64, eager=True),
     }
     return pl.DataFrame([*frame.drop(order_columns(frame)), *(series.alias(name) for name, series in key.items())])
@@ -121,7 +89,7 @@ def rekeyed(frame: pl.DataFrame, segment: int, part: int = 0) -> pl.DataFrame:
 
 
 def in_order(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.sort(order_columns(frame), maintain_order=True)
+    return sorted_by(frame, pick(frame, order_columns(frame)))
 
 
 def first_key(frame: pl.DataFrame, row: int = 0) -> tuple[int, ...]:
@@ -129,17 +97,22 @@ def first_key(frame: pl.DataFrame, row: int = 0) -> tuple[int, ...]:
     return tuple(frame[name][row] or 0 for name in order_columns(frame)) if frame.height else ()
 
 
-def merged(batches: Iterable[Batch]) -> Batch:
-    """One batch of all these rows."""
-    first, *others = every = sorted(batches, key=lambda batch: first_key(batch.frame))
-    if not others:
-        return first
-    frame = frames.stack(batch.frame for batch in every)
-    spans = [(first_key(batch.frame), first_key(batch.frame, -1)) for batch in every if batch.frame.height]
-    overlap = any(before[1] > after[0] for before, after in zip(spans, spans[1:], strict=False))  # noqa: RUF007
-    return first.but(
-        in_order(frame) if overlap else frame,
-        lineage={name: sources for batch in every for name, sources in batch.lineage.items()},
-        closing=any(batch.closing for batch in every),
+def stacked(batches: Sequence[Batch]) -> Batch:
+    """One batch below another, whether or not that is their rows' order."""
+    if len(batches) == 1:
+        return batches[0]
+    return batches[0].but(
+        frames.stack(batch.frame for batch in batches),
+        lineage={name: sources for batch in batches for name, sources in batch.lineage.items()},
+        closing=any(batch.closing for batch in batches),
         place=None,
     )
+
+
+def merged(batches: Iterable[Batch]) -> Batch:
+    """One batch of all these rows."""
+    every = sorted(batches, key=lambda batch: first_key(batch.frame))
+    spans = [(first_key(batch.frame), first_key(batch.frame, -1)) for batch in every if batch.frame.height]
+    batch = stacked(every)
+    overlap = any(before[1] > after[0] for before, after in pairwise(spans))
+    return batch.but(in_order(batch.frame)) if overlap else batch

@@ -185,8 +185,7 @@ class Bot(beam.PTransform):
             outputs = elements | label >> transform.with_outputs(REJECTS, main="good")
             self._graph["rejects"].append(outputs[REJECTS])
             results = outputs.good
-        results.element_type = Any
-        return results
+        return barrier.untyped(results)
 
     def sort_out(
         self, frame: pl.DataFrame, given: pl.DataFrame | None, action: str | None = None

@@ -1,23 +1,26 @@
 """Putting batches in order across workers: by their order key, or by a new sort key."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
 
 from beam_rda.core import barrier
 from beam_rda.core.barrier import Parcel
-from beam_rda.core.batch import Batch, first_key, merged, order_columns
+from beam_rda.core.batch import Batch, first_key, merged, order_columns, stacked
 from beam_rda.core.run import Rows
 from beam_rda.core.spill import Spill
 from beam_rda.core.step import Step
 from beam_rda.values import frames
-from beam_rda.values.columns import HIDDEN, find
-from beam_rda.values.text import as_text
-from beam_rda.values.types import Findings, final_schema, is_mixed, merge_findings
+from beam_rda.values.columns import HIDDEN, pick
+from beam_rda.values.sorting import gathered, sorting
+from beam_rda.values.types import Findings, final_schema, merge_findings
 
 Keys = Callable[[Batch], pl.DataFrame]
 """Gives a batch's sort keys. Rows with equal keys fall in one range."""
@@ -25,49 +28,37 @@ Keys = Callable[[Batch], pl.DataFrame]
 _BATCHES_PER_RANGE = 6
 _SAMPLES_PER_BATCH = 64
 _MAX_SAMPLES = 32_768
-_DESCENDING = " descending"
 _BYTES = f"{HIDDEN}bytes"
 
 
 def order_keys(batch: Batch) -> pl.DataFrame:
-    return batch.frame.select(order_columns(batch.frame))
-
-
-def sort_keys(frame: pl.DataFrame, names: Sequence[str], descending: Sequence[bool] = ()) -> pl.DataFrame:
-    """What to sort by. Of values of mixed types, numbers come before all else. A key's name says its direction."""
-    keys = []
-    for at, name in enumerate(names):
-        values, dtype, *_ = find(frame.schema, name)
-        direction = _DESCENDING if descending and descending[at] else ""
-        if is_mixed(dtype):
-            number = values.ext.storage().cast(pl.Float64, strict=False)
-            is_text = pl.when(values.is_not_null()).then(number.is_null())
-            parts = [
-                is_text,
-                number,
-                values.ext.storage().cast(pl.Int128, strict=False).fill_null(number.cast(pl.Int128, strict=False)),
-                pl.when(is_text).then(as_text(values, dtype)),
-            ]
-        else:
-            parts = [as_text(values, dtype) if dtype.is_nested() or dtype == pl.Null else values]
-        keys += [part.alias(f"{at}.{number}{direction}") for number, part in enumerate(parts)]
-    return frame.select(keys)
-
-
-def sorting(keys: pl.DataFrame) -> pl.Series:
-    """The positions of the rows in sorted order, nulls last."""
-    flags = [name.endswith(_DESCENDING) for name in keys.columns]
-    return keys.select(pl.arg_sort_by(keys.columns, descending=flags, nulls_last=True, maintain_order=True)).to_series()
+    return pick(batch.frame, order_columns(batch.frame))
 
 
 def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
-    """The rows cut into ranges of their keys, each small enough for one worker, as (number, batch)."""
-    size = step.batch_bytes * _BATCHES_PER_RANGE
-    # Each held batch is cut into a piece for every range, so both are made large.
-    holding = barrier.Bundling(step, barrier.size_of, size, lambda waiting, *_: [Parcel.of(step, merged(waiting))])
-    held = barrier.untyped(rows.batches | "Hold for ranges" >> beam.ParDo(holding))
-    if barrier.partition_count(step, rows) == 1 or not rows.bounded:  # a late pane would give a second set of bounds
-        return barrier.gather(step, "One range", held | "To one range" >> beam.Map(lambda parcel: (0, parcel)))
+    """The rows cut into ranges of their keys, each small enough for one worker, as (number, batch).
+
+    A range is sorted by the keys, and then by the rows' order. Each stretch of input is sorted before it is held, so
+    that a range takes one slice of it, and no row is held twice.
+    """
+    size, count = step.batch_bytes * _BATCHES_PER_RANGE, barrier.partition_count(step, rows)
+
+    def sort(batches: list[Batch]) -> tuple[Batch, pl.DataFrame]:
+        batch = stacked(batches)
+        with step.blamed():
+            found = keys(batch)
+        positions = sorting(found.with_columns(order_keys(batch)))
+        return batch.but(gathered(batch.frame, positions), place=None), gathered(found, positions)
+
+    def joined(label: str, scattered: Any) -> Any:
+        return barrier.gather(step, label, scattered, lambda pieces: sort(list(pieces))[0])
+
+    if count == 1 or not rows.bounded:  # a late pane would give a second set of bounds
+        return joined("One range", rows.batches | "To one range" >> beam.Map(lambda batch: (0, Parcel.of(step, batch))))
+
+    def hold(waiting: list[Batch], *_: Any) -> Iterator[tuple[Parcel, Parcel]]:
+        batch, found = sort(waiting)
+        yield Parcel.of(step, batch, slices=count * 2), Parcel.of(step, Batch(found))
 
     def sample(batch: Batch) -> pl.DataFrame:
         with step.blamed():
@@ -88,19 +79,20 @@ def ranges(step: Step, rows: Rows, keys: Keys) -> Any:
             .drop(HIDDEN)
         )
 
-    def scatter(parcel: Parcel, bounds: pl.DataFrame) -> Iterator[tuple[int, Parcel]]:
-        batch = parcel.open(step)
-        with step.blamed():
-            numbers = _range_numbers(keys(batch), bounds)
-        return ((number, Parcel.of(step, piece)) for number, piece in barrier.pieces(batch, numbers))
+    def scatter(held: tuple[Parcel, Parcel], bounds: pl.DataFrame) -> Iterator[tuple[int, Parcel]]:
+        found = held[1].open(step).frame
+        ends = [*_rows_before(found, bounds), found.height]
+        for number, (start, end) in enumerate(pairwise([0, *ends])):
+            if end > start or not (number or found.height):  # no rows still carry the schema
+                yield number, held[0].part(start, end)
 
+    stretches = rows.batches | "Hold for ranges" >> beam.ParDo(barrier.Bundling(step, barrier.size_of, size, hold))
     samples = barrier.combine(
         step, "Sample", barrier.untyped(rows.batches | "Take samples" >> beam.Map(sample)), thinned
     )
     bounds = samples | "Bounds" >> beam.Map(lambda found: thinned([found], size).drop(_BYTES)[1:])
-    return barrier.gather(
-        step, "Ranges", held | "To ranges" >> beam.FlatMap(scatter, beam.pvalue.AsSingleton(barrier.untyped(bounds)))
-    )
+    known = beam.pvalue.AsSingleton(barrier.untyped(bounds))
+    return joined("Ranges", barrier.untyped(stretches) | "To ranges" >> beam.FlatMap(scatter, known))
 
 
 def in_ranges(step: Step, rows: Rows) -> Rows:
@@ -108,12 +100,18 @@ def in_ranges(step: Step, rows: Rows) -> Rows:
     return rows.but(ranges(step, rows, order_keys) | "In order" >> beam.Values()) if rows.bounded else rows
 
 
-def _range_numbers(keys: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
-    """For each row, how many bounds are not after it."""
-    positions = sorting(frames.stack([bounds, keys]))
-    is_bound = positions < bounds.height
-    numbers = pl.zeros(keys.height, pl.UInt32, eager=True)
-    return numbers.scatter(positions.filter(~is_bound) - bounds.height, is_bound.cum_sum().filter(~is_bound))
+def _rows_before(keys: pl.DataFrame, bounds: pl.DataFrame) -> list[int]:
+    """For each bound, how many of the sorted keys are before it. Only the keys near a bound are compared with it."""
+
+    def counts(places: Any) -> Any:
+        is_bound = sorting(frames.stack([bounds, keys[places]])) < bounds.height
+        return is_bound.arg_true().to_numpy() - np.arange(bounds.height)
+
+    stride = math.isqrt(keys.height // (bounds.height + 1)) + 1
+    ends = np.unique(counts(np.arange(0, keys.height, stride))) * stride
+    near = (ends[:, None] + np.arange(-stride, 1)).ravel()
+    near = np.unique(near[(near >= 0) & (near < keys.height)])
+    return np.append(near, keys.height)[counts(near)].tolist()
 
 
 class Spanned(NamedTuple):

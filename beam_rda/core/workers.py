@@ -25,6 +25,7 @@ class Workers:
         is_direct = runner.endswith(("DirectRunner", "FnApiRunner"))
         mode = options.view_as(beam_options.DirectOptions).direct_running_mode
         self.in_process = is_direct and mode != "multi_processing"
+        self.threads = options.view_as(beam_options.DirectOptions).direct_num_workers if self.in_process else 1
         self.remote = not is_direct and _environment(runner, options) != "LOOPBACK"
         """They are taken to share no disk and no environment variables with this process."""
         self.shared = [absolute(folder) for folder in shared]

@@ -18,7 +18,7 @@ from beam_rda.core.shapes import RowBot
 from beam_rda.core.step import Step
 from beam_rda.core.storage import File
 from beam_rda.errors import FileError, suggest
-from beam_rda.files.formats.base import Options
+from beam_rda.files.formats.base import Needed, Options
 from beam_rda.files.listing import published_files
 from beam_rda.files.loadfile import read
 from beam_rda.files.savefile import Sink
@@ -96,9 +96,8 @@ def stacked(bot: Bot, start: Rows, pieces: Pieces, given: Rows | None = None) ->
     """`given` are the step's own input, which comes first."""
     step, pipeline = bot.step, start.batches.pipeline
     if given is None and all(isinstance(piece, list) for piece in pieces):
-        return read(
-            bot, start.batches, [file for piece in pieces if isinstance(piece, list) for file in piece], Options()
-        )
+        files = [file for piece in pieces if isinstance(piece, list) for file in piece]
+        return read(bot, start.batches, files, Options(needed=getattr(bot, "needed", Needed())))
     every = [_rows_of(piece, f"{at}", step, pipeline) for at, piece in enumerate(pieces)]
     every = [given, *every] if given else every
     if any(rows.windowed or not rows.bounded for rows in every):

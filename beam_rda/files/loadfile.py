@@ -22,7 +22,7 @@ from beam_rda.core.parameters import Count, Regex, Text, Types, checked, lower
 from beam_rda.core.positions import Position
 from beam_rda.core.run import Rows, Run
 from beam_rda.core.step import Step
-from beam_rda.core.storage import File, absolute, read_bytes, shown
+from beam_rda.core.storage import File, absolute, is_local, read_bytes, shown
 from beam_rda.errors import ParameterError
 from beam_rda.files import identity, reading
 from beam_rda.files.formats import FORMATS, format_name
@@ -31,6 +31,7 @@ from beam_rda.files.listing import find_files
 
 POSITION_VERSION = 1
 _MOST_KEPT = 4 << 30
+_MOST_STRIPES = 4
 
 
 def _encoding(name: str) -> None:
@@ -153,6 +154,10 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
         numbered = start | "List" >> beam.FlatMap(lambda _: enumerate(tasks))
         if sum(reading.weight(file, options) > size for file in files) > 1:
             numbered = barrier.dealt("Deal files", numbered)
+        if all(is_local(file.url) for file in files):  # each stripe reads all of its file
+            options = options._replace(
+                stripes=min(Run.of(start.pipeline).workers.threads // len(tasks), _MOST_STRIPES) or 1
+            )
         parts = barrier.dealt("Deal splits", bot.each("Divide", numbered, partial(_divide, options, size)))
         if reading.needs_survey(files, options):
             keeps = (
@@ -162,7 +167,7 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
                 and _has_room(total)
             )
             surveyed = bot.each("Survey", parts, partial(_surveyed, step, options, keeps))
-            surveys = barrier.untyped(surveyed | "Findings" >> beam.Map(lambda each: [(each[0][0], each[1])]))
+            surveys = barrier.untyped(surveyed | "Findings" >> beam.Map(lambda each: each[1]))
             found = barrier.combine(step, "Settle", surveys, lambda lists: [each for some in lists for each in some])
             settled = bot.each("Schema", found, lambda every: [_settled(every, options)])
             batches = bot.each(
@@ -193,19 +198,25 @@ def _divide(options: Options, size: int, numbered: tuple[int, list[Split]]) -> I
 
 def _surveyed(
     step: Step, options: Options, keeps: bool, part: Part
-) -> Iterator[tuple[Part, reading.Survey, Kept | None]]:
-    """Parsing text costs more than holding its rows, so the local runner does not do it twice."""
-    if not keeps or not reading.must_be_read(part[1], options):
-        yield part, reading.survey(part[1], options), None
-        return
-    kept: Kept = []
+) -> Iterator[tuple[Part, list[tuple[Any, reading.Survey]], Kept | None]]:
+    """Each survey has a key that puts it in the order of the input, which gives the order of the columns.
+
+    Parsing text costs more than holding its rows, so the local runner does not do it twice.
+    """
+    ((number, at), task), kept = part, Kept()
 
     def pieces() -> Iterator[reading.Piece]:
-        for frame, split in reading.pieces(part[1], options, step.number, step.now):
-            kept.append((barrier.Parcel.of(step, Batch(frame)), split))
+        for frame, split in reading.pieces(task, options, step.number, step.now):
+            if keeps:
+                kept.append((barrier.Parcel.of(step, Batch(frame)), split))
             yield frame, split
 
-    yield part, reading.survey(part[1], options, pieces()), kept
+    if not reading.must_be_read(task, options):
+        yield part, [((number, 0, at), reading.survey(task, options))], None
+        return
+    groups = ([piece] for piece in pieces()) if task[0].stripe[1] > 1 else [pieces()]
+    surveys = [((number, turn, at), reading.survey(task, options, some)) for turn, some in enumerate(groups)]
+    yield part, surveys, kept if keeps else None
 
 
 def _settled(surveys: list[tuple[Any, reading.Survey]], options: Options) -> reading.Settled:
@@ -237,7 +248,7 @@ def _batches(
         if run := step.local_run:
             run.rows_read += frame.height
         if good.height:
-            yield Batch(good, place=stretch << 20 | sequence)
+            yield Batch(good, place=stretch << 20 | sequence * piece[1].stripe[1])
         yield from rejects
     if spared := reading.left_out(task, options, count):
         step.count(added=spared, out=spared)

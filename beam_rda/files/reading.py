@@ -16,6 +16,7 @@ from beam_rda.languages.cfxql.sieve import ANYTHING
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
+from beam_rda.values.repeats import constant
 from beam_rda.values.types import LOOSE, MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
 
 Survey = dict[str, tuple[cells.Spelling | None, pl.DataType]]
@@ -96,7 +97,7 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
         frame = pl.concat([frame for frame, _ in waiting], rechunk=len(waiting) > 1)
         if len(waiting) == 1:
             where = [
-                pl.repeat(fact, frame.height, dtype=dtype, eager=True).alias(name)
+                constant(fact, dtype, frame.height).alias(name)
                 for fact, (name, dtype) in zip(facts[0], _WHERE.items(), strict=True)
             ]
         else:
@@ -118,7 +119,7 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
                 waiting, size = [], 0
             waiting.append((frame, split))
             last, size = shape, size + int(frame.estimated_size())
-            if size >= options.batch_bytes // 2:
+            if size >= options.batch_bytes // 2 or split.stripe[1] > 1:  # a stripe's blocks are not neighbours
                 yield stacked()
                 waiting, size = [], 0
     if waiting:

@@ -12,6 +12,7 @@ from typing import Any
 
 from beam_rda.bots import aggregation, columns, computing, conversion, dedup, extraction, filters, reshaping, rows
 from beam_rda.core.bot import Bot
+from beam_rda.files.datasets import Recall
 from beam_rda.files.formats.base import Needed
 from beam_rda.files.loadfile import LoadFile
 from beam_rda.languages import cfxql
@@ -78,7 +79,11 @@ def _steps(nodes: list[Node], now: dt.datetime, with_rejects: bool) -> list[Node
     for node in reversed(nodes):
         assert node.planned
         bot = node.planned.bot
-        if type(bot) is LoadFile and after and (needed := _needed(node.planned, after, wanted, now)) != Needed():
+        if (
+            type(bot) in (LoadFile, Recall)
+            and after
+            and (needed := _needed(node.planned, after, wanted, now)) != Needed()
+        ):
             bot = bot.copy()
             bot.needed = needed
         elif type(bot) is extraction.Grok and wanted:
@@ -103,6 +108,8 @@ def _wanted_before(bot: Any, after: Wanted | None) -> Wanted | None:
     kind = type(bot)
     if kind in _ONLY:
         return Wanted().plus(_named(bot, _ONLY[kind]))
+    if kind is reshaping.Melt and bot.value_cols:
+        return Wanted().plus([*bot.id_cols, *bot.value_cols])
     if kind in _FILTERS:
         query = cfxql.parse(bot.query)
         passed = Wanted().plus(name for name, _ in query.picks) if query.picks else after

@@ -17,6 +17,8 @@ from beam_rda.values.types import is_mixed
 
 _VERSION = "rda1"
 _FIELD, _VALUE, _ESCAPE = "\x1e", "\x1f", "\x1b"
+_INLINE = 12
+"""A text of up to so many bytes lies in its view, and in no buffer."""
 _SPECIAL = "[\x1b\x1e\x1f]"
 
 
@@ -37,13 +39,19 @@ def row_checksums(frame: pl.DataFrame, names: Iterable[str], secret: str | None)
 def encoded(frame: pl.DataFrame, names: Iterable[str]) -> pl.Series:
     fields = [(name, *_spelt(get(frame, name))) for name in sorted(set(names))]
     plain = _joined(fields, frame.height)
-    # One count of the control characters in all the text shows whether anything needs an escape.
-    whole = plain.str.join("").to_arrow(compat_level=pl.CompatLevel.newest())[0].as_buffer()
-    if np.count_nonzero(np.frombuffer(whole, np.uint8) < 0x20) == 2 * sum(text.count() for _, _, text in fields):
+    if _control_characters(plain) == 2 * sum(text.count() for _, _, text in fields):  # so nothing needs an escape
         return plain
     return _joined(
         [(_escaped(pl.Series([name]))[0], kind, _escaped(text)) for name, kind, text in fields], frame.height
     )
+
+
+def _control_characters(texts: pl.Series) -> int:
+    """Long texts that have just been made lie side by side in their buffers, and can be counted there."""
+    if (texts.str.len_bytes() <= _INLINE).any():
+        texts = texts.str.join("").str.pad_end(_INLINE + 1)
+    buffers = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[2:]
+    return sum(int(np.count_nonzero(np.frombuffer(each, np.uint8) < 0x20)) for each in buffers)
 
 
 def _joined(fields: list[tuple[str, str, pl.Series]], height: int) -> pl.Series:

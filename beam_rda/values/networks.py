@@ -44,7 +44,8 @@ class Prefixes:
 
 
 def ipv4_numbers(texts: pl.Series) -> pl.Series:
-    octets = texts.set(~texts.str.contains(f"^{IPV4}$").fill_null(False), None).str.split_exact(".", 3).struct.unnest()
+    valid = texts.str.contains(f"^{IPV4}$").fill_null(False)
+    octets = (texts if valid.all() else texts.set(~valid, None)).str.split_exact(".", 3).struct.unnest()
     a, b, c, d = (octet.cast(pl.UInt32) for octet in octets)
     return ((a * 256 + b) * 256 + c) * 256 + d
 

@@ -1,6 +1,7 @@
 """Doing costly work once for each distinct value of a column."""
 
 from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
@@ -19,3 +20,8 @@ def once_each(values: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.S
     """`work(values)`, for work that treats each value apart and gives null for null."""
     distinct, places = distinct_values(values)
     return work(values) if places is None else work(distinct).gather(places)
+
+
+def constant(value: Any, dtype: pl.DataType, count: int) -> pl.Series:
+    """`pl.repeat` would wait its turn behind the other workers' queries."""
+    return pl.Series([value], dtype=dtype).new_from_index(0, count)

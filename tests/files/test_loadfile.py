@@ -253,6 +253,18 @@ def test_a_compressed_file_is_read_whole_or_not_at_all(extension):
     assert {path.name for path in Path().iterdir()} == {name}
 
 
+@pytest.mark.parametrize("name", ["in.log", "in.csv", "in.jsonl"])
+def test_workers_share_a_compressed_file_and_keep_its_order(name):
+    records = [{"n": at, "key": at % 3, f"late{at // 40}": "x\ny"} for at in range(200)]
+    table = pl.DataFrame(records, infer_schema_length=None)
+    text = table.write_csv() if name == "in.csv" else "".join(f"{json.dumps(each)}\n" for each in records)
+    Path(name).write_text(text)
+    Path(f"{name}.gz").write_bytes(gzip.compress(text.encode()))
+    wanted, source = frame(rda.LoadFile(name, source_columns=True)), rda.LoadFile(f"{name}.gz", source_columns=True)
+    frame(source, rda.SaveFile("out/"), batch_bytes=300, workers=3)
+    assert frame(rda.LoadFile("out/")).drop("source_path").equals(wanted.drop("source_path"))
+
+
 def test_a_folder_of_mixed_formats_and_schemas():
     Path("in/sub").mkdir(parents=True)
     Path("in/a.csv").write_text("id,x\n1,a\n")

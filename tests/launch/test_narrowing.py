@@ -37,6 +37,7 @@ ENDS = [
     "@dm:selectcolumns include = 'h|t|v' & exclude = 'to'",
     "@dm:hist-groupby timestamp = at & interval = 10m & groupby = host",
     "@dm:implode key_columns = host & merge_columns = n",
+    "@dm:melt id_cols = n & value_cols = 'host,user.name'",
     "@dm:sample n = 5 & seed = 1",
 ]
 
@@ -87,3 +88,14 @@ def test_columns_and_captures_that_nothing_uses_are_left_out_unless_there_are_re
 def test_a_misspelt_column_is_still_set_beside_those_that_were_not_read():
     with pytest.raises(rda.ColumnError, match="Did you mean 'host'"):
         launched(rda.LoadFile("0.parquet"), rda.Filter("* GET hots"))
+
+
+def test_a_dataset_is_sifted_as_it_is_read_and_the_counts_do_not_show_it():
+    rda.run(rda.LoadFile("?.parquet"), rda.Save("all"))
+    for text in (
+        "@dm:recall name = all --> *dm:filter n >= 37 GET n",
+        "@dm:recall-query name = all & query = 'n >= 37 GET n'",
+    ):
+        frames, counts = launched(text)
+        assert stack(frames)["n"].to_list() == [37, 38, 39]
+        assert [each for each in counts.values() if "dropped" in each] == [{"in": 40, "dropped": 37, "out": 3}]

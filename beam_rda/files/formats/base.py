@@ -40,6 +40,8 @@ class Options(NamedTuple):
     exact: bool = False
     """Some column is MIXED, so a reader must not take integers beside floats for floats."""
     needed: Needed = Needed()
+    stripes: int = 1
+    """How many workers may share a compressed file."""
 
     def needs(self, column: str) -> bool:
         is_typed = isinstance(self.types, dict) and column in self.types  # which may be a row's error
@@ -53,6 +55,8 @@ class Split(NamedTuple):
     file: File
     start: int = 0
     end: int | None = None
+    stripe: tuple[int, int] = (0, 1)
+    """(k, n) for every nth block from the kth: how workers share a text that can only be read from its start."""
 
 
 class Format:

@@ -1,5 +1,6 @@
 """The type of a CSV column, from how all its cells are spelt. A cell is a number only if it is written back as one."""
 
+import numpy as np
 import polars as pl
 
 from beam_rda.values.text import as_text
@@ -11,30 +12,42 @@ decimals."""
 
 _NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+|-?[1-9](?:\.[0-9]+)?[eE][-+][0-9]{1,3})$"
 _TEXT = frozenset({"text"})
+_TRUTHS = ("true", "false")
+_FEW_CELLS = 20
 _FORMULA = r"'*[-=+@\t\r]"
 _HARMLESS = r"^(?:-|[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)$"
 
 
 def spelling(cells: pl.Series) -> Spelling:
-    for sample in (cells.head(20), cells):
-        sample = sample.drop_nulls()
-        given = sample.filter(sample != "")
-        if given.len() and given.is_in(["true", "false"]).all():
-            found: Spelling = frozenset({"bool"})
-        elif given.str.contains(_NUMBER).all():
-            found = _numbers(given) if len(sample) == cells.count() and given.len() else frozenset()
-        else:
-            return _TEXT
-        if len(cells) <= 20:
-            break
-    return found | {"empty"} if len(given) < len(sample) else found
+    """The first few cells spare most columns of text the tests on all."""
+    if len(cells) > _FEW_CELLS and spelling(cells.head(_FEW_CELLS)) == _TEXT:
+        return _TEXT
+    cells = cells.drop_nulls()
+    given = cells.filter(cells != "")
+    if given.is_empty():
+        found: Spelling = frozenset()
+    elif given[0] in _TRUTHS:
+        found = frozenset({"bool"}) if given.is_in(_TRUTHS).all() else _TEXT
+    else:
+        found = _numbers(given)
+    return found | {"empty"} if len(given) < len(cells) and found != _TEXT else found
+
+
+def _are_plain(given: pl.Series, whole: pl.Series) -> bool:
+    """Whether integers are spelt as they would be written. Any other spelling, such as +1 or 007, is longer."""
+    numbers = whole.to_numpy()
+    sizes = np.abs(numbers).view(np.uint64)
+    digits = sum(np.count_nonzero(sizes >= 10**power) for power in range(1, len(str(sizes.max()))))
+    return given.str.len_bytes().cast(pl.Int64).sum() == len(numbers) + digits + np.count_nonzero(numbers < 0)
 
 
 def _numbers(given: pl.Series) -> Spelling:
     whole = given.cast(pl.Int64, strict=False)
     found: set[str | int] = {"wide"} if survey(whole) == WIDE_INT else set()
     if not whole.has_nulls():
-        return frozenset({0, *found})
+        return frozenset({0, *found}) if _are_plain(given, whole) else _TEXT
+    if not given.str.contains(_NUMBER).all():
+        return _TEXT
     text = pl.first()
     length, plain = text.str.len_bytes(), ~text.str.contains("[eE]")
     decimals = pl.when(plain).then((length - text.str.find(".", literal=True) - 1).fill_null(0))

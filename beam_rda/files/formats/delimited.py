@@ -13,10 +13,10 @@ from beam_rda.errors import FileError
 from beam_rda.files.formats import cells, text
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, unique_names, unreadable
 from beam_rda.files.formats.layout import find_layout
+from beam_rda.files.formats.quotes import ends_outside_quotes
 from beam_rda.values.columns import check_names
 from beam_rda.values.types import Findings
 
-_QUOTE = ord('"')
 _SLOW_BYTES = 1 << 20
 _QUOTED = '"(?:[^"]++|"")*+'
 
@@ -31,7 +31,9 @@ class Delimited(Format):
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with text.opened(whole.file, options.encoding) as source:
             sep, _, body = self._header(source, options)
-            return source.splits(whole._replace(start=max(whole.start, body)), size, _Cutter(sep), from_start=True)
+            return source.splits(
+                whole._replace(start=max(whole.start, body)), size, options.stripes, _Cutter(sep), from_start=True
+            )
 
     def stated(self, split: Split, options: Options) -> Findings | None:
         if not options.types:
@@ -44,9 +46,7 @@ class Delimited(Format):
             sep, names, body = self._header(source, options)
             check_names(names)
             cut, empty = _Cutter(sep), True
-            for block in source.blocks(
-                max(split.start, body), split.end, options.batch_bytes, cut, options.source_columns
-            ):
+            for block in source.own_blocks(split._replace(start=max(split.start, body)), options, cut):
                 frame, empty = _by_polars(block, sep, names) if cut.regular else None, False
                 yield _by_regex(block, sep, names) if frame is None else frame
             if empty:
@@ -99,17 +99,6 @@ def _patterns(sep: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Patter
     return record, so_far, re.compile(f"(?:({closed})|({plain}))(?:{mark}|\r?\n)")
 
 
-def _quotes(data: bytes, end: int, sep: str) -> text.Offsets | None:
-    """Where the quotes are, if each opens or closes a field or is doubled inside one."""
-    array = np.frombuffer(data, np.uint8, end)
-    quotes = np.flatnonzero(array == _QUOTE) if b'"' in data else np.array([], np.int64)
-    beside = np.zeros(256, bool)
-    beside[list(f'{sep}"\n'.encode())] = True
-    opening = beside[array[quotes[::2] - 1]].all()  # before the first byte comes the last, a newline
-    beside[ord("\r")] = True
-    return quotes if opening and beside[array[quotes[1::2] + 1]].all() else None
-
-
 class _Cutter:
     """Finds where records end, and remembers whether the quotes in the last text were all regular."""
 
@@ -117,10 +106,10 @@ class _Cutter:
         self.sep, self.regular = sep, False
 
     def __call__(self, data: bytes, line_ends: text.Offsets, final: bool) -> text.Offsets:
-        quotes = _quotes(data, int(line_ends[-1]), self.sep) if len(self.sep) == 1 else None
-        self.regular = quotes is not None and not (final and len(quotes) % 2)
-        if quotes is not None and self.regular:
-            return line_ends[np.searchsorted(quotes, line_ends) % 2 == 0] if len(quotes) else line_ends
+        outside = ends_outside_quotes(data, line_ends, self.sep) if len(self.sep) == 1 else None
+        self.regular = outside is not None and (not final or (len(outside) > 0 and outside[-1] == line_ends[-1]))
+        if outside is not None and self.regular:
+            return outside
         record, ends = _patterns(self.sep)[0] if final else _patterns(self.sep)[1], [0]
         # A quote that never closes holds back all the text after it, most of which can then go the fast way.
         while not (final and ends[-1] > _SLOW_BYTES) and (found := record.match(data, ends[-1])):

@@ -39,14 +39,14 @@ class JsonLines(Format):
 
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with text.opened(whole.file, options.encoding) as source:
-            return source.splits(whole, size)
+            return source.splits(whole, size, options.stripes)
 
     def stated(self, split: Split, options: Options) -> Findings | None:
         return {name: TYPES[kind] for name, kind in options.types.items()} if isinstance(options.types, dict) else None
 
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
-            for block in source.blocks(split.start, split.end, options.batch_bytes, None, options.source_columns):
+            for block in source.own_blocks(split, options):
                 frame = None if options.exact or options.types else by_arrow(block)
                 yield _by_python(block) if frame is None else block.located(frame)
 

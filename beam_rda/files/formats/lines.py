@@ -19,16 +19,14 @@ class Lines(Format):
 
     def splits(self, whole: Split, options: Options, size: int) -> list[Split]:
         with text.opened(whole.file, options.encoding) as source:
-            return source.splits(whole, size, _cutter(options))
+            return source.splits(whole, size, options.stripes, _cutter(options))
 
     def stated(self, split: Split, options: Options) -> Findings:
         return {"raw": pl.String()}
 
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
-            for block in source.blocks(
-                split.start, split.end, options.batch_bytes, _cutter(options), options.source_columns
-            ):
+            for block in source.own_blocks(split, options, _cutter(options)):
                 raw, faults = text.decoded(block.records())
                 raw = raw.str.replace_all("\r\n", "\n", literal=True) if options.multiline else raw
                 yield unreadable(block.located(raw.to_frame("raw")), faults)

@@ -94,8 +94,10 @@ class Parquet(Format):
 
 def repetitive(frame: pl.DataFrame) -> list[str]:
     """The columns that are worth a dictionary."""
-    sample = frame.gather_every(frame.height // _SAMPLE + 1)
-    return [series.name for series in sample if _is_flat(series.dtype) and series.n_unique() * 2 <= len(series)]
+    step = frame.height // _SAMPLE + 1
+    flat = [at for at, dtype in enumerate(frame.dtypes) if _is_flat(dtype)]
+    counts = frame.select(pl.nth(flat).gather_every(step).n_unique())
+    return [each.name for each in counts if each[0] * 2 * step <= frame.height]
 
 
 def _is_flat(dtype: pl.DataType) -> bool:

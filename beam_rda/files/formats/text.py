@@ -5,6 +5,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ import pyarrow as pa
 
 from beam_rda.core.storage import File, is_local, is_web, line_at, reading, shown
 from beam_rda.errors import FileError, LimitError
-from beam_rda.files.formats.base import Split
+from beam_rda.files.formats.base import Options, Split
 from beam_rda.values import hidden
 from beam_rda.values.columns import check_names
+from beam_rda.values.repeats import constant
 
 MAX_RECORD_BYTES = 128 << 20
 NOT_UTF8 = "the text is not valid UTF-8: if the file has another encoding, give it, such as encoding = 'cp1252'"
@@ -83,9 +85,7 @@ class Block(NamedTuple):
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
         check_names(frame.columns)  # afterwards, a name like a hidden column's would pass for one
         lines = (
-            pl.repeat(None, len(self.ends), dtype=pl.UInt64, eager=True)
-            if self.lines is None
-            else pl.Series(self.lines.view(np.uint64))
+            constant(None, pl.UInt64(), len(self.ends)) if self.lines is None else pl.Series(self.lines.view(np.uint64))
         )
         offsets = pl.Series(hidden.OFFSET, (self.starts + self.offset).view(np.uint64))
         return pl.DataFrame([*frame, offsets, lines.alias(hidden.LINE)])
@@ -180,14 +180,21 @@ class Text:
                 line = None if line is None else line + int(passed[-1])
             offset, rest = offset + done, data[done:]
 
-    def splits(self, whole: Split, size: int, cut: Cutter | None = None, from_start: bool = False) -> list[Split]:
+    def own_blocks(self, split: Split, options: Options, cut: Cutter | None = None) -> Iterator[Block]:
+        blocks = self.blocks(split.start, split.end, options.batch_bytes, cut, options.source_columns)
+        return islice(blocks, split.stripe[0], None, split.stripe[1])
+
+    def splits(
+        self, whole: Split, size: int, stripes: int, cut: Cutter | None = None, from_start: bool = False
+    ) -> list[Split]:
         """`from_start` says that a record's end can be known only by reading all that comes before it."""
         end = whole.end or self.file.size or 0
         if not self.stored_as_is:
-            return [whole]
+            stripes = stripes if compression_of(self.file.url) else 1
+            return [whole._replace(stripe=(at, stripes)) for at in range(stripes)]
         starts = [whole.start]
         if from_start:
-            for block in self.blocks(whole.start, end, min(size, 4 << 20), cut):
+            for block in self.blocks(whole.start, end, min(size, 1 << 20), cut):
                 starts += [block.offset] if block.offset - starts[-1] >= size else []
         while not from_start and (near := starts[-1] + size) < end:
             self._at = self._stream.seek(near)

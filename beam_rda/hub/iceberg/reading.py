@@ -11,7 +11,6 @@ from pyiceberg.io.pyarrow import ArrowScan
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table
 
-from beam_rda.core import ordering
 from beam_rda.core.storage import is_local
 from beam_rda.errors import LimitError, RowError
 from beam_rda.hub.iceberg import adding, planning, schemas
@@ -22,6 +21,7 @@ from beam_rda.languages.cfxql.sieve import sieve
 from beam_rda.values import hidden
 from beam_rda.values.columns import HIDDEN, col, pick
 from beam_rda.values.frames import from_outside
+from beam_rda.values.sorting import sort_keys, sorting
 
 _ROW, _PIECE = f"{HIDDEN}row", f"{HIDDEN}piece"
 _PIECE_CELLS = 8_000_000
@@ -109,13 +109,13 @@ class Reader:
                 ends = key.top_k(start + size) if order.descending else key.bottom_k(start + size)
                 last = ends.sort(descending=order.descending)[-1:]
                 keys = keys.filter(key >= last if order.descending else key <= last)
-            return keys[ordering.sorting(pick(keys, by)).head(start + size)]
+            return keys[sorting(pick(keys, by)).head(start + size)]
 
         for number, piece in enumerate(pieces):
             frame = self.matching(piece, columns)
             bins = (frame[when].dt.epoch("us") // bin).alias("bin").value_counts().rows() if when else None
             counts.update(dict(bins or [(None, frame.height)]))
-            by = ordering.sort_keys(frame, [order.column], [order.descending]) if order else pl.DataFrame()
+            by = sort_keys(frame, [order.column], [order.descending]) if order else pl.DataFrame()
             keys = pl.DataFrame([*by, frame[_ROW]]).with_columns(pl.lit(number).alias(_PIECE))
             best = [first(pl.concat([*best, first(keys)]))]
         won = best[0].slice(start).select(_PIECE, _ROW) if best else pl.DataFrame()

@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from beam_rda.core import ordering
 from beam_rda.errors import LimitError, ParameterError, suggest
 from beam_rda.files.formats import FORMATS, xlsx
 from beam_rda.hub.lake import Lake, Layout
@@ -16,6 +15,7 @@ from beam_rda.hub.searching import Searcher
 from beam_rda.hub.web import menus
 from beam_rda.hub.web.menus import Choices
 from beam_rda.values.columns import pick
+from beam_rda.values.sorting import sort_keys, sorting
 from beam_rda.values.text import text_of
 
 SECONDS = 30
@@ -122,7 +122,7 @@ class Answers:
                 return
             wider = replace(search, columns=list(dict.fromkeys([*search.columns, order.column])))
             every = pl.concat(frame for piece in self.lake.pieces(wider) for frame in self.lake.read(wider, piece))
-            positions = ordering.sorting(ordering.sort_keys(every, [order.column], [order.descending]))
+            positions = sorting(sort_keys(every, [order.column], [order.descending]))
             yield from pick(every, search.columns)[positions].iter_slices(100_000)
 
         return lambda file: FORMATS[format].write(frames(), searcher.schema, file, None)

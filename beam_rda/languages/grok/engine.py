@@ -23,7 +23,8 @@ Groups = tuple[bytes | None, ...]
 @lru_cache(maxsize=1024)
 def _compiled(regex: str, steps: int, unicode: bool, jit: bool = True) -> Any:
     mode = "(*UTF)(*UCP)" if unicode else ""
-    compiled = pcre2.compile(f"{mode}(*LF)(*LIMIT_HEAP=262144)(*LIMIT_MATCH={steps})(?m){regex}".encode(), jit=False)
+    text = f"{mode}(*LF)(*LIMIT_HEAP=262144)(*LIMIT_MATCH={steps})(?m){regex}"
+    compiled = pcre2.compile(text.encode("utf-8" if unicode else "latin-1"), jit=False)
     if jit:
         with suppress(pcre2.LibraryError):  # as with thousands of groups; the interpreter then does the work
             compiled.jit_compile()
@@ -37,7 +38,7 @@ def rewrite(regex: str, groups: int, steps: int, lines: Any, size: int) -> Itera
     """
     # The lazy prefix does the searching, so that the limit on steps covers the whole line.
     whole = rf"^(?:.*?{regex}.*|(.).*)\n"
-    wide = not regex.isascii() or r"\p" in regex.lower()
+    wide = max(regex, default="") > "\xff" or r"\p" in regex.lower()  # MONTH has an umlaut, and UTF mode is slower
     numbers = (_compiled(whole, steps, wide).groups, *range(1, groups + 1))
     template = SEPARATOR.join(b"$%d" % number for number in numbers) + b"\n"
     yield SEPARATOR.join(b"%d" % column for column in range(groups + 1)) + b"\n"
