@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any
 
 import apache_beam as beam
@@ -91,5 +92,6 @@ class ToRows(Bot):
         if hidden.EVENT_TIME not in frame.columns:
             yield from records
             return
+        stamp = cache(lambda micros: Timestamp(micros=micros))
         for record, micros in zip(records, frame[hidden.EVENT_TIME].to_list(), strict=True):
-            yield record if micros is None else beam.window.TimestampedValue(record, Timestamp(micros=micros))
+            yield record if micros is None else beam.window.TimestampedValue(record, stamp(micros))

@@ -3,6 +3,7 @@
 from functools import reduce
 from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 from pydantic import Field
 
@@ -25,7 +26,9 @@ MAX_TRANSPOSED_ROWS, MAX_TRANSPOSED_CELLS = 10_000, 10_000_000
 
 
 def _repeated(frame: pl.DataFrame, counts: pl.Series) -> pl.DataFrame:
-    return frame[pl.int_range(frame.height, dtype=pl.UInt32, eager=True).repeat_by(counts).explode().drop_nulls()]
+    if (counts == 1).all():
+        return frame
+    return frame.rechunk()[pl.Series(np.arange(frame.height, dtype=np.uint32).repeat(counts.to_numpy()))]
 
 
 class Explode(ValueBot, name="dm:explode"):

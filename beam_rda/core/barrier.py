@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import polars as pl
+from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_rda.core.batch import Batch, first_key, merged, ordered
@@ -119,20 +120,22 @@ class Bundling(beam.DoFn):
         self.waiting: dict[Any, tuple[list[Any], list[Any]]] = {}
         self.total = 0
 
-    def process(self, element: Any, time: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam) -> Any:
-        elements, times = self.waiting.get(window) or self.waiting.setdefault(window, ([], []))
-        elements.append(element)
-        times.append(time)
-        self.total += self.size(element)
+    def process(self, element: Any, placed: Any = beam.DoFn.WindowedValueParam) -> Any:
+        """Asking Beam for the window and the timestamp by name would take several times as long."""
+        for window in placed.windows:
+            elements, micros = self.waiting.get(window) or self.waiting.setdefault(window, ([], []))
+            elements.append(element)
+            micros.append(placed.timestamp_micros)
+            self.total += self.size(element)
         return self.finish_bundle() if self.total >= self.limit else None
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         waiting = self.waiting
         self.start_bundle()
         with self.step.blamed():
-            for window, (elements, times) in waiting.items():
-                earliest = min(times, key=lambda time: time.micros)
-                for output in self.flush(elements, times, window):
+            for window, (elements, micros) in waiting.items():
+                earliest = Timestamp(micros=min(micros))
+                for output in self.flush(elements, micros, window):
                     yield WindowedValue(output, earliest, (window,))
 
 

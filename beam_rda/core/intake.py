@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime as dt
-import itertools
 import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -110,24 +109,20 @@ class _Batcher:
         self.worker: int | None = None
         self.rows = 0
 
-    def __call__(self, elements: list[Any], times: list[Any], window: Any) -> Iterator[Batch]:
+    def __call__(self, elements: list[Any], micros: list[int], window: Any) -> Iterator[Batch]:
+        """Only the last element can be a table, since that fills the bundle."""
         # Elements with no timestamp land in a window that no calendar has.
         bounds = None if getattr(window, "start", 0) < _YEAR_1 else bounds_of(window)
-        for is_table, run in itertools.groupby(
-            zip(elements, times, strict=True), lambda pair: isinstance(pair[0], (*TABLES, Batch))
-        ):
-            pairs = list(run)
-            if not is_table:
-                yield self.batch(frame_from([row for row, _ in pairs]), [time.micros for _, time in pairs], bounds)
-                continue
-            for table, time in pairs:
-                if not isinstance(table, Batch):
-                    frame = frame_from(table)
-                    yield self.batch(frame, [time.micros] * frame.height, bounds)
-                elif isinstance(window, beam.window.GlobalWindow) or (bounds and bounds == table.window):
-                    yield table.but(closing=False, place=None, window=bounds)
-                else:
-                    raise ParameterError("beam.WindowInto moves whole batches. Between bots, use rda.WindowBy.")
+        table = elements.pop() if isinstance(elements[-1], (*TABLES, Batch)) else None
+        if elements:
+            yield self.batch(frame_from(elements), micros[: len(elements)], bounds)
+        if isinstance(table, Batch):
+            if not (isinstance(window, beam.window.GlobalWindow) or (bounds and bounds == table.window)):
+                raise ParameterError("beam.WindowInto moves whole batches. Between bots, use rda.WindowBy.")
+            yield table.but(closing=False, place=None, window=bounds)
+        elif table is not None:
+            frame = frame_from(table)
+            yield self.batch(frame, micros[-1:] * frame.height, bounds)
 
     def batch(self, frame: pl.DataFrame, micros: list[int], window: Any) -> Batch:
         if self.worker is None:

@@ -51,7 +51,7 @@ class RowBot(Bot):
         kept = frame.height
         if self.multiplies or frame.height > given.height:
             key = order_columns(given)
-            kept = frame.select(key).n_unique() if frame.height else 0
+            kept = frame.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift())).sum()).item()
             frame = frame.with_columns(pl.int_range(pl.len(), dtype=pl.UInt64).alias(f"{hidden.ORDER}{len(key)}"))
         good, rejects = self.sort_out(frame, given)
         self.step.count(in_=given.height, added=frame.height - kept, dropped=given.height - kept, out=good.height)

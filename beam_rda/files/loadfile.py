@@ -26,7 +26,7 @@ from beam_rda.core.storage import File, absolute, is_local, read_bytes, shown
 from beam_rda.errors import ParameterError
 from beam_rda.files import identity, reading
 from beam_rda.files.formats import FORMATS, format_name
-from beam_rda.files.formats.base import Needed, Options, Split
+from beam_rda.files.formats.base import Needed, Options, Split, floats_in
 from beam_rda.files.listing import find_files
 
 POSITION_VERSION = 1
@@ -184,7 +184,8 @@ def read(bot: Bot, start: Any, files: Sequence[File], options: Options) -> Rows:
 
 
 Part = tuple[tuple[int, int], list[Split]]
-Kept = list[tuple[barrier.Parcel, Split]]
+Kept = list[tuple[barrier.Parcel, Split, set[str]]]
+"""Parsed pieces, each with its columns of floats."""
 
 
 def _has_room(size: int) -> bool:
@@ -208,7 +209,7 @@ def _surveyed(
     def pieces() -> Iterator[reading.Piece]:
         for frame, split in reading.pieces(task, options, step.number, step.now):
             if keeps:
-                kept.append((barrier.Parcel.of(step, Batch(frame)), split))
+                kept.append((barrier.Parcel.of(step, Batch(frame)), split, floats_in(frame)))
             yield frame, split
 
     if not reading.must_be_read(task, options):
@@ -229,10 +230,11 @@ def _batches(
     bot: Bot, options: Options, part: Part, settled: reading.Settled | None = None, kept: Kept | None = None
 ) -> Iterator[Any]:
     step, ((number, at), task) = bot.step, part
-    if settled is not None and kept is not None and not reading.exactly(options, settled).exact:
-        pieces: Iterable[reading.Piece] = ((parcel.open(step).frame, split) for parcel, split in kept)
+    options = reading.exactly(options, settled) if settled else options
+    if settled is not None and kept is not None and not any(options.mixed & floats for *_, floats in kept):
+        pieces: Iterable[reading.Piece] = ((parcel.open(step).frame, split) for parcel, split, _ in kept)
     elif settled is not None:
-        pieces = reading.pieces(task, reading.exactly(options, settled), step.number, step.now)
+        pieces = reading.pieces(task, options, step.number, step.now)
     elif task or options.format != "lines":
         settled, pieces = reading.alone(task, options, step.number, step.now)
     else:

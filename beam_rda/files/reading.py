@@ -10,13 +10,13 @@ import polars as pl
 from beam_rda.core.storage import File, is_local, shown
 from beam_rda.errors import ColumnError, LimitError, MissingColumnError, RowError, suggest
 from beam_rda.files.formats import FORMATS, cells, format_name
-from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split
+from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, floats_in
 from beam_rda.files.formats.text import compression_of
 from beam_rda.languages.cfxql.sieve import ANYTHING
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
-from beam_rda.values.repeats import constant
+from beam_rda.values.repeats import constant, nulls
 from beam_rda.values.types import LOOSE, MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
 
 Survey = dict[str, tuple[cells.Spelling | None, pl.DataType]]
@@ -112,7 +112,9 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
         kind = _format(split.file, options)
         for frame in _named(kind.frames(split, options), split.file):
             if options.needed.column:
-                frame = pl.DataFrame(each if options.needs(each.name) else _blank(each) for each in frame)
+                frame = pl.DataFrame(
+                    each if options.needs(each.name) else nulls(each.name, len(each)) for each in frame
+                )
             shape = kind, split.file.partition, frame.columns, frame.dtypes
             if waiting and (shape != last or size + frame.estimated_size() > options.batch_bytes):
                 yield stacked()
@@ -124,10 +126,6 @@ def pieces(task: list[Split], options: Options, segment: int, now: dt.datetime) 
                 waiting, size = [], 0
     if waiting:
         yield stacked()
-
-
-def _blank(series: pl.Series) -> pl.Series:
-    return pl.Series(series.name, dtype=pl.Null).clear(len(series))
 
 
 def left_out(task: list[Split], options: Options, read: int) -> int:
@@ -253,14 +251,14 @@ def alone(task: list[Split], options: Options, segment: int, now: dt.datetime) -
             break
     else:
         settled = settle(survey(task, options, kept), options)
-        if MIXED not in settled.schema.dtypes():
+        if not any(exactly(options, settled).mixed & floats_in(frame) for frame, _ in kept):
             return settled, kept
     settled = settle(survey(task, options), options)
     return settled, pieces(task, exactly(options, settled), segment, now)
 
 
 def exactly(options: Options, settled: Settled) -> Options:
-    return options._replace(exact=MIXED in settled.schema.dtypes())
+    return options._replace(mixed=frozenset(name for name, dtype in settled.schema.items() if dtype == MIXED))
 
 
 def whole_frames(files: Sequence[File], options: Options) -> tuple[pl.Schema, Iterator[pl.DataFrame]]:

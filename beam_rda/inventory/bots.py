@@ -16,7 +16,7 @@ from beam_rda.files.loadfile import LoadFile
 from beam_rda.inventory.extractors import TOO_LONG, plain_name
 from beam_rda.inventory.models import fields_of, references, without_secrets
 from beam_rda.languages.eqr.columns import Values
-from beam_rda.languages.eqr.records import Paths
+from beam_rda.languages.eqr.records import values_at
 from beam_rda.values import hidden
 from beam_rda.values.python import records_of, to_json
 
@@ -81,7 +81,7 @@ class Snapshot(LoadFile):
 
     def _keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame, names = frame.filter(pl.col("raw") != ""), list(references(self.model)) * self.links
-        found, _ = Paths.of((name,) for name in ("id", *names)).read(frame["raw"])
+        found, _ = values_at([(name,) for name in ("id", *names)], frame["raw"])
         ids = Values(found["id",]).text
         self.sort_out(hidden.flag(frame, ids.is_null(), None, "the record is not JSON, or has no id"), None)
         return frame.with_columns(ids.alias("id"), *(found[name,].alias(f"to {name}") for name in names))

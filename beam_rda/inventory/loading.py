@@ -16,7 +16,7 @@ from beam_rda.inventory.links import depths, linked
 from beam_rda.inventory.loaders import BaseLoader
 from beam_rda.inventory.models import Model, fields_of, references
 from beam_rda.inventory.target import MAPPINGS, TYPES, Target
-from beam_rda.languages.eqr.records import Paths
+from beam_rda.languages.eqr.records import values_at
 
 _CHUNK = 10_000
 
@@ -39,7 +39,7 @@ class Loading:
             for field, target in references(self.model).items()
             if target == self.name and not facts[field].is_peer
         ]
-        values, _ = Paths.of((field,) for field in own).read(frame["raw"]) if own else ({}, [])
+        values, _ = values_at([(field,) for field in own], frame["raw"]) if own else ({}, [])
         found, _ = depths([linked(frame.select("id", to=values[field,]), facts[field].is_list) for field in own])
         level = pl.col("id").replace_strict(found, default=len(found), return_dtype=pl.Int64) if found else pl.lit(0)
         levels = frame.select("id", "raw", level=level)

@@ -109,7 +109,7 @@ def first_rows(step: Step, files: Sequence[File], options: Options, least: int, 
         least, size = least - piece[0].height, size - int(piece[0].estimated_size())
     settled = reading.settle(reading.survey(task, options, kept), options)
     options = reading.exactly(options, settled)
-    again = islice(reading.pieces(task, options, step.number, step.now), len(kept)) if options.exact else kept
+    again = islice(reading.pieces(task, options, step.number, step.now), len(kept)) if options.mixed else kept
     typed = (reading.typed(piece, settled, options)[0] for piece in again)
     frame = frames.stack([barrier.closing_batch(step, settled.schema).frame, *typed])
     return frame if frame.height or hidden.ERROR not in frame.columns else frame.drop(hidden.ERROR), is_all

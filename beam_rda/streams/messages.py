@@ -9,6 +9,7 @@ import polars as pl
 
 from beam_rda.core.batch import user_columns
 from beam_rda.files.formats import json_rows, text
+from beam_rda.files.formats.json_columns import by_columns
 from beam_rda.values.python import frame_of
 from beam_rda.values.text import json_rows as json_texts
 
@@ -26,7 +27,8 @@ def rows_in(payloads: list[bytes]) -> pl.DataFrame:
     # Arrow reads 1 as 1.0 beside fractions, which would show if the column turned out to be mixed.
     if frame is not None and not any((each == each.floor()).any() for each in frame if each.dtype == pl.Float64):
         return frame
-    return frame_of(json_rows.objects(payloads, data) or [*map(_record, payloads)])
+    frame = by_columns(payloads)
+    return frame_of([*map(_record, payloads)]) if frame is None else frame
 
 
 def _record(payload: bytes) -> dict[str, Any]:

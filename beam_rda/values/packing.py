@@ -4,7 +4,7 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
-from beam_rda.values.repeats import distinct_values
+from beam_rda.values.repeats import distinct_values, nulls
 
 _FEW_ROWS = 2048
 _NARROW = {8: pl.UInt8, 16: pl.UInt16, 32: pl.UInt32}
@@ -48,7 +48,7 @@ def _packed(series: pl.Series) -> tuple[pl.Series, pl.Series | _Steps | None]:
 
 def _constant(series: pl.Series) -> tuple[pl.Series, pl.Series]:
     value = pl.Series([series[0]], dtype=pl.String) if series.dtype == pl.String else series[[0]]  # not a view
-    return pl.Series(series.name, dtype=pl.Null).clear(len(series)), value
+    return nulls(series.name, len(series)), value
 
 
 def _narrowed(numbers: pl.Series, most: int) -> pl.Series:

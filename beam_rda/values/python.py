@@ -4,11 +4,13 @@ import base64
 import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from beam_rda.errors import ColumnError, LimitError
 from beam_rda.values.types import (
@@ -29,6 +31,7 @@ MAX_DEPTH = 200
 MAX_COLUMNS = 20_000
 _MAX_TYPED_DEPTH = 16  # deeper values are kept as MIXED, since Polars and Parquet recurse over types
 
+_MOST_AT_ONE_LEVEL = 1 << 22  # or a value that holds itself would fill the memory
 _PLAIN_TYPES: dict[type, pl.DataType] = {
     type(None): pl.Null(),
     bool: pl.Boolean(),
@@ -40,21 +43,38 @@ _PLAIN_TYPES: dict[type, pl.DataType] = {
     dt.time: pl.Time(),
     dt.timedelta: pl.Duration("us"),
 }
+_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")).encode
 _BUILT_IN = {*_PLAIN_TYPES, int, Decimal, list, dict}
 
 
 def from_python(name: str, values: Sequence[Any], dtype: pl.DataType | None = None) -> pl.Series:
     """A column of these values. `dtype`, if given, must be one that a survey of them allows."""
-    if not set(map(type, values)) <= _BUILT_IN - {list, dict, dt.datetime}:
+    if not _are_built_in(values):
         values = [built_in(value) for value in values]
     dtype = final_type(survey_python(values)) if dtype is None else dtype
     try:
         if is_mixed(dtype):
             texts = [None if value is None else to_json(value) for value in values]
             return pl.Series(name, texts, pl.String).ext.to(MIXED)
-        return pl.Series(name, values, dtype, strict=not (dtype.is_float() or dtype.is_nested()))
+        if dtype.is_nested():
+            return pl.Series(name, pa.array(values, pl.Series(dtype=dtype).to_arrow().type))
+        return pl.Series(name, values, dtype, strict=not dtype.is_float())
     except UnicodeError:
         raise ColumnError(f"Column {name!r} holds text that is not valid Unicode.") from None
+
+
+def _are_built_in(values: Sequence[Any]) -> bool:
+    """Whether `built_in` would change nothing. Looking level by level is ten times faster than calling it."""
+    for _ in range(_MAX_TYPED_DEPTH):
+        if not (kinds := set(map(type, values))) <= _BUILT_IN - {dt.datetime} or len(values) > _MOST_AT_ONE_LEVEL:
+            return False
+        if kinds.isdisjoint((list, dict)):
+            return True
+        lists, dicts = [each for each in values if type(each) is list], [each for each in values if type(each) is dict]
+        if not set(map(type, chain.from_iterable(dicts))) <= {str}:
+            return False
+        values = [*chain.from_iterable(lists), *chain.from_iterable(map(dict.values, dicts))]
+    return False
 
 
 def loose_from_python(name: str, values: Sequence[Any]) -> pl.Series:
@@ -65,12 +85,16 @@ def loose_from_python(name: str, values: Sequence[Any]) -> pl.Series:
     return series
 
 
-def frame_of(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
-    """Loose columns for these rows. An absent key is null."""
+def keys_of(records: Sequence[Mapping[Any, Any]]) -> list[Any]:
     names = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
     if len(names) > MAX_COLUMNS:
         raise LimitError(f"The rows have more than {MAX_COLUMNS:,} different keys.")
-    columns = [loose_from_python(str(name), [record.get(name) for record in records]) for name in names]
+    return list(names)
+
+
+def frame_of(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
+    """Loose columns for these rows. An absent key is null."""
+    columns = [loose_from_python(str(name), [record.get(name) for record in records]) for name in keys_of(records)]
     return pl.DataFrame(columns or None, height=len(records))
 
 
@@ -156,6 +180,8 @@ def built_in(value: Any, depth: int = 0) -> Any:
 
 def to_json(value: Any) -> str:
     """The JSON text of a built-in value, spelt as `text.as_json` spells it."""
+    with suppress(TypeError, ValueError):  # unless it holds what JSON lacks
+        return _PLAIN_JSON(value)
     if isinstance(value, dict):
         return f"{{{','.join(f'{to_json(key)}:{to_json(item)}' for key, item in value.items())}}}"
     if isinstance(value, list):
@@ -172,4 +198,4 @@ def to_json(value: Any) -> str:
         value = pl.Series([value]).dt.to_string("iso").item()
     elif isinstance(value, bytes):
         value = base64.b64encode(value).decode()
-    return json.dumps(value, ensure_ascii=False)
+    return _PLAIN_JSON(value)

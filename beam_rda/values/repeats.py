@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 _SAMPLE = 2048
 
@@ -25,3 +26,7 @@ def once_each(values: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.S
 def constant(value: Any, dtype: pl.DataType, count: int) -> pl.Series:
     """`pl.repeat` would wait its turn behind the other workers' queries."""
     return pl.Series([value], dtype=dtype).new_from_index(0, count)
+
+
+def nulls(name: str, count: int) -> pl.Series:
+    return pl.Series(name, pa.nulls(count))

@@ -102,11 +102,18 @@ def blank_of(series: pl.Series) -> pl.Series:
     return series.to_frame().select(is_blank(pl.first(), series.dtype)).to_series()
 
 
+def has_plain_json(frame: pl.DataFrame) -> bool:
+    """Whether Polars spells these columns as we do."""
+    return bool(frame.width) and all(
+        dtype in (pl.String, pl.Boolean, pl.Null) or dtype.is_integer() for dtype in frame.dtypes
+    )
+
+
 def json_rows(frame: pl.DataFrame) -> pl.Series:
     """Each row as the text of a JSON object."""
     if not frame.width:
         return pl.Series(["{}"] * frame.height, dtype=pl.String)
-    if all(dtype in (pl.String, pl.Boolean, pl.Null) or dtype.is_integer() for dtype in frame.dtypes):
+    if has_plain_json(frame):
         return frame.to_struct().struct.json_encode()
     fields = {name: (pl.nth(at), dtype) for at, (name, dtype) in enumerate(frame.schema.items())}
     return frame.with_columns(json_object(fields).alias(frame.columns[0])).to_series()

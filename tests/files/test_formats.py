@@ -14,7 +14,7 @@ import beam_rda as rda
 from beam_rda.core.storage import File
 from beam_rda.errors import RdaError
 from beam_rda.files import reading
-from beam_rda.files.formats import delimited, json_rows
+from beam_rda.files.formats import delimited, json_columns, json_rows
 from beam_rda.files.formats.base import Options
 from beam_rda.values import hidden
 from beam_rda.values.columns import visible
@@ -39,9 +39,10 @@ def read(name, content, batch_bytes=10**6, **settings):
     return found
 
 
-def assert_paths_agree(name, content, batch_bytes, module, fast_path):
+def assert_paths_agree(name, content, batch_bytes, module, *fast_paths):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, fast_path, lambda *_: None)
+        for name_of_path in fast_paths:
+            patch.setattr(module, name_of_path, lambda *_: None)
         expected = repr(read(name, content))
     assert repr(read(name, content)) == expected
     with pytest.MonkeyPatch.context() as patch:
@@ -69,6 +70,8 @@ OBJECTS = [
     '{"a": 1, "s": "x"}\n{"a": 2.5, "s": "\\u00e9"}\n{"b": true}\n',
     '{"a": 1}\r\n{"a": -0, "t": "2024-01-01"}\r\n\r\n{"a": null}',
     '{"a": 0.5}\n{"a": 3}\n{"a": 1e2}\n',
+    '{"d": {"t": "2024-01-01", "n": 1, "l": [0.5, 2]}, "a": 1}\n{"d": null}\n{"d": {"t": null, "n": 2, "l": []}}\n',
+    '{"l": [{"a": {"b": true}, "c": null}], "e": []}\n{"l": [null, {"a": {"b": false}, "c": null}]}\n',
     '{"l": [1, {"k": null}]}\n{"l": [], "d": {"k": 1.0}}\n',
 ]
 
@@ -76,7 +79,39 @@ OBJECTS = [
 @share(0.6)
 @given(damaged(OBJECTS, r'{ } [ ] , : {} "a":1, NaN Inf -Infinity e999 \ud800 \u0000 ' + "\udcff"), st.integers(1, 40))
 def test_any_json_lines(content, batch_bytes):
-    assert_paths_agree("in.jsonl", content, batch_bytes, json_rows, "by_arrow")
+    assert_paths_agree("in.jsonl", content, batch_bytes, json_rows, "by_arrow", "by_columns")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        '{"d": {"b": "y", "a": 1, "l": []}}',
+        '{"d": {"a": 1, "b": "y"}}',
+        '{"d": {"a": 1, "b": "y", "l": [], "more": null}}',
+        '{"d": {"a": 1.5, "b": "y", "l": []}}',
+        '{"d": {"a": 9223372036854775808, "b": "y", "l": []}}',
+        '{"d": {"a": 1, "b": "y", "l": [null, 1]}}',
+        '{"d": {"a": 1, "b": "y", "l": [9007199254740993]}}',
+        '{"d": {"a": null, "b": "2024-01-01", "l": null}, "n": 1}',
+        '{"d": {"a": -0, "b": "\\ud83d\\ude00\\u0000", "l": [-0, -0.0, 1e22, 5e-324, 0.1234567890123456789]}}',
+        '{"d": {"a": -0, "b": "\\ud83d\\ude00\\u0000", "l": [-0.0, 1e22, 0.1234567890123456789, 2.2250738585e-99]}}',
+        '{"d": {"a": 1, "b": "\\ud83d", "l": []}}',
+        '{"d": {"a": 1, "b": "y", "l": [1e999]}}',
+        '{"d": 1}',
+        '{"d": {}}',
+        '{"n": 1, "e": {"a": 1}}',
+        '{"d": {"a": 1 "b": "y", "l": []}}',
+    ],
+)
+def test_one_nested_record_that_the_sample_misses_is_read_as_it_is(odd):
+    usual = '{"d": {"a": 1, "b": "x", "l": [0.5]}}\n'
+    assert_paths_agree("in.jsonl", f"{usual}{odd}\n{usual * 200}", 3000, json_rows, "by_arrow", "by_columns")
+
+
+def test_nested_records_of_one_shape_need_no_python(monkeypatch):
+    monkeypatch.setattr(json_columns, "loose_from_python", None)
+    records = [{"d": {"t": "2024-01-01", "l": [{"a": n / 2}] * (n % 3)} if n % 5 else None} for n in range(1, 99)]
+    assert read("in.jsonl", "".join(f"{json.dumps(each)}\n" for each in records)) == records
 
 
 def test_a_deep_record_after_a_flat_one_is_a_row_error_and_no_crash():

@@ -197,6 +197,7 @@ def test_json_lines_keep_every_value_by_either_path_and_any_split(records, batch
     content = "".join(json.dumps(record) + "\n" for record in records)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_rows, "by_arrow", lambda *_: None)
+        patch.setattr(json_rows, "by_columns", lambda *_: None)
         expected = read_directly("in.jsonl", content, 10**6)
     assert (
         repr(read_directly("in.jsonl", content, 10**6))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import beam_rda as rda
 from beam_rda.eqr.plugins import Plugins
 from beam_rda.eqr.rulesets import program_of, read_rule
-from beam_rda.languages.eqr.records import Paths
+from beam_rda.languages.eqr.records import values_at
 
 PLUGINS = Plugins.of()
 
@@ -232,9 +233,10 @@ def test_the_columns_agree_with_a_plain_evaluator(rules, records):
     ],
 )
 def test_a_record_gives_the_same_among_many_as_by_itself(odd):
-    paths, usual = Paths.of([("a", "b"), ("s",), ("t",)]), '{"a": {"b": 7, "c": [1]}, "s": "é\\n\\"", "t": true}'
-    alone, is_bad = paths.read(pl.Series([odd]))
-    found, bad = paths.read(pl.Series([usual] * 1024 + [odd, usual]))
-    assert bad == [1024] * len(is_bad)
+    paths, usual = [("a", "b"), ("s",), ("t",)], '{"a": {"b": 7, "c": [1]}, "s": "é\\n\\"", "t": true}'
+    alone, is_bad = values_at(paths, pl.Series([odd]))
+    with ThreadPoolExecutor(1) as worker:  # which hands so many to a helper process
+        found, bad = worker.submit(values_at, paths, pl.Series([usual] * 50_000 + [odd, usual])).result()
+    assert bad == [50_000] * len(is_bad)
     for path, value in {("a", "b"): "7", ("s",): '"é\\n\\""', ("t",): "true"}.items():
-        assert found[path].to_list() == [value] * 1024 + [alone[path].item(), value]
+        assert found[path].to_list() == [value] * 50_000 + [alone[path].item(), value]

@@ -37,8 +37,8 @@ class Options(NamedTuple):
     sheet: str | None = None
     source_columns: bool = False
     batch_bytes: int = 12 << 20
-    exact: bool = False
-    """Some column is MIXED, so a reader must not take integers beside floats for floats."""
+    mixed: frozenset[str] = frozenset()
+    """The columns that are MIXED, in which a reader must not take integers beside floats for floats."""
     needed: Needed = Needed()
     stripes: int = 1
     """How many workers may share a compressed file."""
@@ -84,6 +84,10 @@ class Format:
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         raise NotImplementedError
+
+
+def floats_in(frame: pl.DataFrame) -> set[str]:
+    return {name for name, dtype in frame.schema.items() if dtype == pl.Float64}
 
 
 def numbered(frame: pl.DataFrame, start: int | pl.Series) -> pl.DataFrame:

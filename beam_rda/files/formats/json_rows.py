@@ -4,9 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 import orjson
 import polars as pl
@@ -16,22 +16,27 @@ import pyarrow.json
 from beam_rda.core.storage import shown
 from beam_rda.errors import FileError, LimitError
 from beam_rda.files.formats import text
-from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, numbered, unreadable
+from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, floats_in, numbered, unreadable
+from beam_rda.files.formats.json_columns import by_columns
 from beam_rda.files.formats.lines import write_lines
 from beam_rda.values.casts import TYPES
 from beam_rda.values.columns import check_names
 from beam_rda.values.python import MAX_COLUMNS, MAX_DEPTH, frame_of
-from beam_rda.values.text import json_rows
+from beam_rda.values.text import has_plain_json, json_rows
 from beam_rda.values.types import EXACT_IN_FLOAT, Findings
 
 MAX_DOCUMENT_BYTES = 1 << 30
 _SAMPLE = 512
 _NOT_AN_OBJECT = "the record is not a JSON object"
-_BEYOND_ORJSON = re.compile(rb"[:,\[]\s*-?(?:\d{19}|NaN|Infinity)")  # it makes a float of a 20-digit integer
+_BEYOND_ORJSON = re.compile(rb"[:,\[]\s*-?(?:\d{19}|NaN|Infinity)")
 
 
 def loads(data: bytes) -> Any:
-    return json.loads(data.decode()) if _BEYOND_ORJSON.search(data) else orjson.loads(data)
+    """msgspec keeps every integer. The others say better what is wrong, and Python's own also takes NaN."""
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        return json.loads(data.decode()) if _BEYOND_ORJSON.search(data) else orjson.loads(data)
 
 
 class JsonLines(Format):
@@ -47,12 +52,15 @@ class JsonLines(Format):
     def frames(self, split: Split, options: Options) -> Iterator[pl.DataFrame]:
         with text.opened(split.file, options.encoding) as source:
             for block in source.own_blocks(split, options):
-                frame = None if options.exact or options.types else by_arrow(block)
-                yield _by_python(block) if frame is None else block.located(frame)
+                frame = None if options.types else by_arrow(block)
+                yield _by_python(block) if frame is None or options.mixed & floats_in(frame) else block.located(frame)
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         for frame in frames:
-            write_lines(json_rows(frame), file)
+            if has_plain_json(frame):
+                frame.write_ndjson(file)
+            else:
+                write_lines(json_rows(frame), file)
 
 
 class JsonDocument(Format):
@@ -141,19 +149,10 @@ def _keys_abound(records: pl.Series) -> bool:
     return list(uses.values()).count(1) * step > MAX_COLUMNS // 2
 
 
-def objects(lines: list[bytes], together: bytes) -> list[Any] | None:
-    """The records, if every one is an object that the fast parser can read."""
-    with suppress(ValueError):
-        records = [] if _BEYOND_ORJSON.search(together) else list(map(orjson.loads, lines))
-        if set(map(type, records)) == {dict}:
-            return records
-    return None
-
-
 def _by_python(block: text.Block) -> pl.DataFrame:
     lines = block.records().to_list()
-    if records := objects(lines, block.data):
-        return block.located(frame_of(records))
+    if (frame := by_columns(lines)) is not None:
+        return block.located(frame)
     records = list(map(parsed, lines))
     faults = {at: (record, lines[at]) for at, record in enumerate(records) if isinstance(record, str)}
     return unreadable(

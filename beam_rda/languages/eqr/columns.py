@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
+from beam_rda.languages.eqr.decoding import Path
 from beam_rda.languages.eqr.functions import NUMERIC_TEXT, ORDERS, VERB, Function, Json, text
-from beam_rda.languages.eqr.records import Path, path_of
+from beam_rda.languages.eqr.records import path_of
 from beam_rda.languages.eqr.syntax import Call, Literal, Node, text_literal
 from beam_rda.values.text import as_json
 

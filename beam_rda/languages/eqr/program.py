@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ import polars as pl
 
 from beam_rda.errors import TextError
 from beam_rda.languages.eqr.columns import Columns, Mask, failure, format_of
+from beam_rda.languages.eqr.decoding import Path
 from beam_rda.languages.eqr.functions import STATEFUL, VERB, Function, Json, text
-from beam_rda.languages.eqr.records import Paths, path_of
+from beam_rda.languages.eqr.records import path_of, values_at
 from beam_rda.languages.eqr.syntax import Call, Literal, Node, Rule
 
 MAX_REMEMBERED = 1_000_000
@@ -58,8 +59,7 @@ def is_stateful(rule: Rule) -> bool:
 class Program:
     def __init__(self, rules: Mapping[str, Rule], functions: Mapping[str, Function]) -> None:
         self.rules, self.functions = rules, functions
-        wanted = (call.arguments[0] for rule in rules.values() for call in rule.calls() if call.name == "JSON")
-        self.paths = Paths.of(path_of(path.text) for path in wanted if isinstance(path, Literal))
+        self.paths = _paths(call for rule in rules.values() for call in rule.calls())
         self.stateful = {name: rule for name, rule in rules.items() if is_stateful(rule)}
         self.by_projection: dict[Any, list[str]] = {}
         for name in (name for name in rules if name not in self.stateful):
@@ -67,7 +67,7 @@ class Program:
 
     def run(self, records: pl.Series, state: State) -> tuple[dict[str, Outcome], list[int]]:
         """What each rule makes of the records, and the places of those that are not JSON."""
-        fields, bad = self.paths.read(records)
+        fields, bad = values_at(self.paths, records)
         good = np.ones(len(records), bool)
         good[bad] = False
         columns = Columns(self.functions, fields.__getitem__, len(records))
@@ -84,6 +84,11 @@ class Program:
             for each in compiled.values():
                 each.take(at)
         return {name: each.outcome(records) for name, each in compiled.items()}
+
+
+def _paths(calls: Iterable[Call]) -> list[Path]:
+    wanted = (call.arguments[0] for call in calls if call.name == "JSON")
+    return [*dict.fromkeys(path_of(path.text) for path in wanted if isinstance(path, Literal))]
 
 
 def _sends_all(rule: Rule) -> bool:

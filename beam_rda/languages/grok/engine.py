@@ -1,10 +1,5 @@
-"""The calls to PCRE2. Run as a script, this file serves them to another process, so it imports nothing of ours."""
+"""The calls to PCRE2. Helper processes load this file alone, so it imports nothing of ours."""
 
-import mmap
-import os
-import pickle
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -53,30 +48,6 @@ def rewrite(regex: str, groups: int, steps: int, lines: Any, size: int) -> Itera
         start = end
 
 
-class Shared:
-    """Memory that two processes see, which grows as needed. A pipe would cost half as much again as the matching."""
-
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._memory: mmap.mmap | None = None
-
-    def holding(self, size: int) -> mmap.mmap:
-        if self._memory is None or len(self._memory) < size:
-            if os.fstat(self.descriptor).st_size < size:
-                os.ftruncate(self.descriptor, 2 * size)
-            self._memory = mmap.mmap(self.descriptor, 0)
-        return self._memory
-
-
-def rewrite_shared(shared: Shared, regex: str, groups: int, steps: int, size: int) -> int:
-    """Puts the result after the lines, and gives where it ends."""
-    end = size
-    for piece in rewrite(regex, groups, steps, shared.holding(size), size):
-        shared.holding(end + len(piece))[end : end + len(piece)] = piece
-        end += len(piece)
-    return end
-
-
 def search(regex: str, steps: int, row: bytes, jit: bool = True) -> Groups | bool:
     """The groups of the first match, or False if there is none, or True if the search was too hard."""
     try:
@@ -84,20 +55,3 @@ def search(regex: str, steps: int, row: bytes, jit: bool = True) -> Groups | boo
     except pcre2.LibraryError as error:
         return search(regex, steps, row, jit=False) if "JIT stack" in error.msg else True
     return found.groups() if found else False
-
-
-def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent's exit closes the pipe
-    shared = Shared(int(sys.argv[1]))
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        name, arguments, seconds = pickle.load(sys.stdin.buffer)
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)  # its signal ends this process, even inside PCRE2
-        result = search(*arguments) if name == "search" else rewrite_shared(shared, *arguments)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        pickle.dump(result, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    _serve()

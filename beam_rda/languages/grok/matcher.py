@@ -1,12 +1,12 @@
 """Matching a column against patterns, and giving the captures their types."""
 
-import threading
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import polars as pl
 
-from beam_rda.languages.grok import engine, processes
+from beam_rda.languages import processes
+from beam_rda.languages.grok import engine
 from beam_rda.languages.grok.library import Library, built_in
 from beam_rda.languages.grok.translate import Capture, Translation, translate
 from beam_rda.values.frames import patched
@@ -24,7 +24,6 @@ SECONDS_PER_ROW = 2.0
 
 _TYPES = {"": pl.String(), "int": pl.Int64(), "float": pl.Float64()}
 _WHY = "0"  # the groups' columns are "1", "2" and so on
-_WORTH_A_PROCESS = 2 << 20
 
 
 class Matcher:
@@ -138,13 +137,7 @@ def _groups(translation: Translation, rows: pl.Series, batched: bool) -> pl.Data
 def _as_lines(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl.DataFrame:
     if rows.is_empty():
         return pl.DataFrame(schema=schema)
-    joined, size = pl.concat([rows, pl.Series([""])]).str.join("\n"), int(rows.str.len_bytes().sum()) + len(rows)
-    arguments = regex, len(schema) - 1, QUICK_STEPS
-    if size < _WORTH_A_PROCESS or threading.current_thread() is threading.main_thread():
-        table = b"".join(engine.rewrite(*arguments, joined.cast(pl.Binary).item(), size))
-    else:
-        text = joined.to_arrow(compat_level=pl.CompatLevel.newest())[0].as_buffer()
-        table = processes.rewrite(*arguments, memoryview(text).cast("B"))
+    table = processes.over(rows, "\n", engine.rewrite, regex, len(schema) - 1, QUICK_STEPS)
     return pl.read_csv(table, separator=engine.SEPARATOR.decode(), quote_char=None, schema=schema)
 
 
@@ -157,7 +150,7 @@ def _one_by_one(regex: str, rows: pl.Series, schema: dict[str, pl.String]) -> pl
             found: object = engine.search(regex, QUICK_STEPS, row) if len(row) <= SHORT_ROW else True
             if found is True:
                 steps = 1 << (10_000_000 + 50 * len(row)).bit_length()
-                found = processes.search(regex, min(steps, 2**31), row, SECONDS_PER_ROW)
+                found = processes.limited(SECONDS_PER_ROW, engine.search, regex, min(steps, 2**31), row)
             if isinstance(found, tuple):
                 known[row] = (None, *(group.decode() if group else None for group in found[: len(blank)]))
             else:
