@@ -1,7 +1,7 @@
 """The bots as Beam YAML transforms. `beam_rda.beam_yaml.RdaMask` is what a provider names for `dm:mask`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Optional
 
 import apache_beam as beam
@@ -10,7 +10,7 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 
 from beam_rda import public
 from beam_rda.bots.edges import ToRows
-from beam_rda.core import registry
+from beam_rda.core import parameters, registry
 from beam_rda.core.batch import only
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Columns, Types
@@ -67,13 +67,19 @@ class _ToRows(Bot):
         return Rows(batches | "Dicts" >> ToRows(self.columns) | "Rows" >> as_rows)
 
 
-def _error_row(reject: dict[str, Any]) -> Any:
-    place = {name: reject[name] for name in ("step", "source", "line", "column")}
-    return beam.Row(element=to_json(built_in(reject["row"])), msg=reject["reason"], stack="", **place)
+class _ErrorRows(beam.DoFn):
+    def __init__(self, with_rows: bool | None) -> None:
+        self.with_rows = with_rows
+        """None until a bot that masks is met."""
+
+    def process(self, reject: dict[str, Any]) -> Iterator[Any]:
+        element = None if self.with_rows is False else to_json(built_in(reject["row"]))
+        place = {name: reject[name] for name in ("step", "source", "line", "column")}
+        yield beam.Row(element=element, msg=reject["reason"], stack="", **place)
 
 
 def _applied(pipeline: beam.Pipeline) -> list[Any]:
-    """The bots and commits of this pipeline so far."""
+    """The bots, error outputs and commits of this pipeline so far."""
     return pipeline.__dict__.setdefault("_rda_applied", [])
 
 
@@ -83,9 +89,14 @@ class _Transform(beam.PTransform):
     def __init__(self, kind: Any, config: dict[str, Any]) -> None:
         super().__init__()
         handling = config.pop("error_handling", None)
-        if handling is not None and (not isinstance(handling, dict) or [*handling] != ["output"]):
-            raise ParameterError("error_handling takes output, a name for the rows with errors, and nothing else.")
+        if handling is not None and (
+            not isinstance(handling, dict) or not {"output"} <= {*handling} <= {"output", "rows"}
+        ):
+            raise ParameterError(
+                "error_handling takes output, a name for the rows with errors; rows; and nothing else."
+            )
         self.kind, self.config, self.errors = kind, config, handling and handling["output"]
+        self.with_rows = parameters.validate("rows", bool | None, handling and handling.get("rows"))
         if self.errors == "good":
             raise ParameterError("'good' names the other rows. Choose another output for error_handling.")
 
@@ -101,9 +112,14 @@ class _Transform(beam.PTransform):
             raise ParameterError("RdaCommit must come after every sink.")
         applied.append(bot)
         result, rejects = given | bot.with_exception_handling() if self.errors else (given | bot, None)
+        described = beam.ParDo(_ErrorRows(self.with_rows)).with_output_types(_row_type(_ERROR))
+        applied.append(described.fn)
+        if any(isinstance(each, Bot) and each.masks for each in applied):  # also in the outputs of earlier steps
+            for each in (each for each in applied if isinstance(each, _ErrorRows)):
+                each.with_rows = bool(each.with_rows)
         if rejects is None:
             return result
-        errors = rejects | "Errors" >> beam.Map(_error_row).with_output_types(_row_type(_ERROR))
+        errors = rejects | "Errors" >> described
         return {**(result if isinstance(result, dict) else {"good": result}), self.errors: errors}
 
 

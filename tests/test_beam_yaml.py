@@ -87,6 +87,19 @@ def test_errors_name_their_line_and_go_on_to_other_bots():
     assert (Path(bad["source"]).name, bad["line"], bad["element"]) == ("in.csv", 3, '{"n":"one"}')
 
 
+@pytest.mark.parametrize(("more", "element"), [({}, None), ({"rows": True}, '{"n":"one"}')])
+def test_an_error_row_does_not_show_what_a_later_step_would_mask(more, element):
+    Path("in.csv").write_text("n\n1\none\n")
+    graph(
+        step("RdaLoadFile", "Read", filename="in.csv"),
+        step("RdaToType", "Typed", "Read", columns="n", type="int", error_handling={"output": "bad", **more}),
+        step("RdaSaveFile", "Bad", "Typed.bad", filename="bad.jsonl"),
+        step("RdaMask", "Masked", "Typed", columns="n"),
+        kind="composite",
+    )
+    assert [(bad["line"], bad["element"]) for bad in rows(rda.LoadFile("bad.jsonl"))] == [(3, element)]
+
+
 def test_a_dictionary_may_be_another_input_and_batches_may_be_flattened():
     graph(
         step("Create", "Hosts", elements=[{"host": "a", "site": "Oslo"}]),

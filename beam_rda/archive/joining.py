@@ -13,11 +13,11 @@ from typing import Any
 
 import polars as pl
 
-from beam_rda.archive.outputs import VERSION, Output, Receipt, receipt_url, sha256_of
+from beam_rda.archive.outputs import VERSION, Output, Receipt, receipt_url
 from beam_rda.core import manifest, publishing
 from beam_rda.core.batch import user_columns
 from beam_rda.core.run import Run
-from beam_rda.core.storage import explained, is_local, locate, read_bytes, shown
+from beam_rda.core.storage import explained, is_local, locate, read_bytes, sha256_of, shown
 from beam_rda.errors import FileError, RdaError
 from beam_rda.files.formats import FORMATS, format_name
 from beam_rda.files.formats.text import compression_of, through

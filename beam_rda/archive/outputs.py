@@ -12,7 +12,7 @@ from beam_rda.archive.extracting import ID
 from beam_rda.core.batch import Batch
 from beam_rda.core.manifest import Manifest, Part
 from beam_rda.core.step import Step
-from beam_rda.core.storage import reading
+from beam_rda.core.storage import sha256_of
 from beam_rda.errors import RowError
 from beam_rda.files.folders import Folder
 from beam_rda.streams.connecting import connect
@@ -47,11 +47,6 @@ class Output:
 
 def receipt_url(work: str, number: int) -> str:
     return f"{work}/{number}.json"
-
-
-def sha256_of(url: str) -> str:
-    with reading(url) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 @dataclass

@@ -11,6 +11,7 @@ from beam_rda.archive.entries import OBJECT
 from beam_rda.core import manifest, publishing
 from beam_rda.core.storage import explained, is_local, locate
 from beam_rda.errors import FileError
+from beam_rda.files.listing import below
 
 LIFETIMES = {"writers": dt.timedelta(days=7), "readers": dt.timedelta(days=1)}
 
@@ -32,7 +33,7 @@ def files_in(url: str) -> dict[str, int]:
     """Their sizes, by their paths from there."""
     system, root = locate(url)
     with explained(url, "read"):
-        found = system.find(root, detail=True)
+        found = below(system, root)
     return {
         path[len(root) + 1 :]: info["size"] for path, info in found.items() if info["type"] == "file" and path != root
     }

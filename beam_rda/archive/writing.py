@@ -26,7 +26,7 @@ from beam_rda.core.storage import locate
 from beam_rda.errors import ColumnError, ParameterError
 from beam_rda.files.panes import Panes
 from beam_rda.files.savefile import Sink
-from beam_rda.files.scatter import is_scattered
+from beam_rda.files.scatter import ready_and_scattered
 from beam_rda.languages import times
 from beam_rda.languages.cfxql.sieve import FIRST, LAST
 from beam_rda.streams import system
@@ -111,17 +111,13 @@ class Archiving(Sink):
             if left.height and not batch.skipped:
                 yield Batch(self.on(batch.but(left), self._prepared))
 
-        prepared = rows.but(self.each("Prepare", rows.batches, unsaved)).batches
-        ready, scattered = (
-            rows.but(prepared | f"Scattered {flag}" >> beam.Filter(_is_scattered, flag)).batches
-            for flag in (False, True)
-        )
+        ready, scattered = ready_and_scattered(rows.but(self.each("Prepare", rows.batches, unsaved)), _WINDOW)
         count = barrier.partition_count(self.step, rows)
         gathered = barrier.shuffle(
-            self.step, "By window", scattered, lambda batch: shares(digest(batch.frame, [_WINDOW]), count)
+            self.step, "By window", scattered.batches, lambda batch: shares(digest(batch.frame, [_WINDOW]), count)
         )
         entries = (
-            self.each("Write", ready, self._written),
+            self.each("Write", ready.batches, self._written),
             self.each("Write gathered", gathered, lambda pair: self._written(pair[1])),
             self.each("Even if none", rows.batches.pipeline | "Once" >> beam.Impulse(), lambda _: [[]]),
         )
@@ -241,11 +237,6 @@ def _looked_up(sources: pl.Series, known: dict[str, str]) -> pl.Series:
             else sources.clear(len(sources))
         )
     return pl.repeat(known.get(sources[0]), len(sources), dtype=pl.String, eager=True)
-
-
-def _is_scattered(batch: Batch, wanted: bool) -> bool:
-    """Rows that are in no order of time would leave a tiny object in every window, so they are gathered first."""
-    return is_scattered(batch.frame[_WINDOW].drop_nulls()) == wanted
 
 
 class ArchiveWrite(Archiving):

@@ -1,10 +1,8 @@
 """dm:diff."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Annotated, Any
 
-import apache_beam as beam
 import polars as pl
 from pydantic import PlainValidator
 
@@ -19,7 +17,6 @@ from beam_rda.files import datasets
 from beam_rda.files.listing import find_files
 from beam_rda.values import frames
 from beam_rda.values.columns import HIDDEN, pick, visible
-from beam_rda.values.digests import digest, shares
 from beam_rda.values.python import records_of, to_json
 from beam_rda.values.text import key_of
 from beam_rda.values.types import covering_type
@@ -58,23 +55,11 @@ class Diff(Bot, name="dm:diff"):
         pipeline, source, self.base_dataset = rows.batches.pipeline, self.base_dataset, None
         base = Run.of(pipeline).rows[pipeline | "Base" >> source]
         count = max(barrier.partition_count(self.step, side) for side in (rows, base))
-        sides = [
-            barrier.untyped(
-                side.batches
-                | f"Scatter {at}" >> beam.ParDo(barrier.scattering(self.step, partial(self._scatter, count, at)))
-            )
-            for at, side in enumerate((rows, base))
-        ]
-        pieces = self.each("Compare", barrier.group("By key", sides | beam.Flatten()), self._compared)
+        pieces = self.each("Compare", barrier.by_key(self.step, [rows, base], count, self._keys), self._compared)
         return ordering.in_ranges(self.step, rows.but(pieces))
 
-    def _scatter(self, count: int, side: int, batch: Batch) -> Iterator[tuple[int, Any]]:
-        keys = self.on(batch, lambda frame: keyed(frame, self.key_cols))
-        batch = self.batch
-        pieces = list(barrier.pieces(batch, shares(digest(keys, keys.columns), count)))
-        # Every partition needs the columns of both sides.
-        pieces += [(number, batch.but(batch.frame.clear(), closing=False)) for number in range(count * batch.closing)]
-        return ((number, (side, barrier.Parcel.of(self.step, piece))) for number, piece in pieces)
+    def _keys(self, _: int, batch: Batch) -> tuple[Batch, pl.DataFrame]:
+        return self.on(batch, lambda frame: (self.batch, keyed(frame, self.key_cols)))
 
     def _compared(self, pair: tuple[int, Iterable[tuple[int, barrier.Parcel]]]) -> Iterator[Batch]:
         batch, base = (merged(parcel.open(self.step) for side, parcel in pair[1] if side == at) for at in range(2))

@@ -22,6 +22,7 @@ from beam_rda.languages.times import timestamps
 from beam_rda.values import checksums, hidden
 from beam_rda.values.columns import HIDDEN, find, visible
 from beam_rda.values.digests import digest, shares, text_digest
+from beam_rda.values.repeats import repeats_much
 
 _KEY, _TIME, _BATCH, _ROW = (f"{HIDDEN}{name}" for name in ("key", "time", "batch", "row"))
 _RANK = f"{HIDDEN}rank"
@@ -85,10 +86,14 @@ class Dedup(Bot, name="dm:dedup"):
         return kept | "Windows again" >> beam.WindowInto(rows.batches.windowing) if rows.windowed else kept
 
     def _judged(self, numbered: tuple[int, Batch]) -> Iterator[Batch]:
-        batch = numbered[1]
-        kept = batch.frame.filter(self._wins | pl.col(_KEY).is_null())
-        self.step.count(dropped=batch.frame.height - kept.height, out=kept.height)
-        yield batch.but(kept.drop(_KEY))
+        kept = self._winners(numbered[1].frame)
+        self.step.count(out=kept.height)
+        yield numbered[1].but(kept.drop(_KEY))
+
+    def _winners(self, frame: pl.DataFrame) -> pl.DataFrame:
+        kept = frame.filter(self._wins | pl.col(_KEY).is_null())
+        self.step.count(dropped=frame.height - kept.height)
+        return kept
 
     @property
     def _wins(self) -> pl.Expr:
@@ -97,6 +102,8 @@ class Dedup(Bot, name="dm:dedup"):
     def _marked(self, batch: Batch) -> Iterator[Any]:
         frame, rejects = self.sort_out(self.on(batch, self._keys), batch.frame)
         self.step.count(in_=batch.frame.height)
+        if not self.within and repeats_much(frame[_KEY]):  # a row that loses in its own batch need not be held
+            frame = self._winners(frame)
         yield batch.but(frame, place=secrets.randbits(42) * _STRETCH if batch.place is None else batch.place)
         yield from rejects
 

@@ -18,7 +18,6 @@ from beam_rda.core.shapes import RowBot
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import get, visible
 from beam_rda.values.python import records_of
-from beam_rda.values.types import LOOSE, MIXED
 
 
 class FromRows(RowBot):
@@ -38,8 +37,7 @@ class FromRows(RowBot):
         if self.schema is None:
             return frame
         self.batch = self.batch.but(open=False)
-        exact = {name: MIXED if dtype == LOOSE else dtype for name, dtype in frame.schema.items()}
-        return casts.only_typed(frames.conform(frame, exact), self.schema, "schema")
+        return casts.only_typed(frames.as_spelt(frame), self.schema, "schema")
 
 
 class Table(Bot):

@@ -2,10 +2,8 @@
 
 import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import Annotated, Any, Literal
 
-import apache_beam as beam
 import polars as pl
 
 from beam_rda.bots.dictionaries import DictionaryBot, Rules, about_dictionary, keyed
@@ -18,7 +16,6 @@ from beam_rda.core.shapes import ValueBot
 from beam_rda.errors import ColumnError, MissingColumnError, ParameterError
 from beam_rda.values import frames
 from beam_rda.values.columns import HIDDEN, get, overlay, pick, visible
-from beam_rda.values.digests import digest, shares
 from beam_rda.values.networks import Network, Prefixes
 from beam_rda.values.text import text_of
 from beam_rda.values.types import covering_type
@@ -113,27 +110,16 @@ class Enrich(DictionaryBot, ValueBot, name="dm:enrich"):
 
     def _joined(self, rows: Rows, dictionary: Rows) -> Rows:
         count = barrier.partition_count(self.step, dictionary)
-        sides = [
-            side.batches
-            | f"Scatter {name}"
-            >> beam.ParDo(barrier.scattering(self.step, partial(self._scatter, count, name == "dictionary")))
-            for name, side in (("rows", rows), ("dictionary", dictionary))
-        ]
-        pieces = self.each("Join", barrier.group("By key", [*map(barrier.untyped, sides)] | beam.Flatten()), self._join)
+        pieces = self.each("Join", barrier.by_key(self.step, [rows, dictionary], count, self._keys), self._join)
         return ordering.in_ranges(self.step, rows.but(pieces))
 
-    def _scatter(self, count: int, is_dictionary: bool, batch: Batch) -> Iterator[tuple[int, Any]]:
-        if is_dictionary:
-            with about_dictionary():
-                keys = keyed(self._completed(batch.frame), self.keys)
-        else:
-            keys = self.on(batch, lambda frame: keyed(frame, self.src_key_cols))
-        pieces = list(barrier.pieces(batch, shares(digest(keys, keys.columns), count)))
-        # Every partition needs the columns of both sides.
-        pieces += [(number, batch.but(batch.frame.clear(), closing=False)) for number in range(count * batch.closing)]
-        return ((number, (is_dictionary, barrier.Parcel.of(self.step, piece))) for number, piece in pieces)
+    def _keys(self, is_dictionary: int, batch: Batch) -> tuple[Batch, pl.DataFrame]:
+        if not is_dictionary:
+            return batch, self.on(batch, lambda frame: keyed(frame, self.src_key_cols))
+        with about_dictionary():
+            return batch, keyed(self._completed(batch.frame), self.keys)
 
-    def _join(self, pair: tuple[int, Iterable[tuple[bool, barrier.Parcel]]]) -> Iterator[Any]:
+    def _join(self, pair: tuple[int, Iterable[tuple[int, barrier.Parcel]]]) -> Iterator[Any]:
         table = merged(parcel.open(self.step) for is_dictionary, parcel in pair[1] if is_dictionary).frame
         self.matched: list[pl.Series] = []
         for parcel in (parcel for is_dictionary, parcel in pair[1] if not is_dictionary):

@@ -26,7 +26,7 @@ def bots(
     if name is None:
         for bot in sorted(registry.every(), key=lambda bot: bot.text_name):
             gist = catalogue.description(bot).partition(". ")[0].rstrip(".")
-            print(f"{catalogue.title(bot):30}{textwrap.shorten(gist, 88, placeholder='…')}")
+            print(f"{catalogue.title(bot):29} {textwrap.shorten(gist, 88, placeholder='…')}")
         return
     bot = registry.find(name)
     in_python = f", in Python {catalogue.python_name(bot)}" if catalogue.usable([bot]) else ""

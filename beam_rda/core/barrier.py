@@ -21,6 +21,7 @@ from beam_rda.core.step import Step
 from beam_rda.errors import ParameterError, RdaError
 from beam_rda.values import frames
 from beam_rda.values.columns import HIDDEN
+from beam_rda.values.digests import digest, shares
 from beam_rda.values.sorting import gathered, sorting
 from beam_rda.values.types import Findings, final_schema, merge_findings
 
@@ -223,10 +224,10 @@ def shuffle(step: Step, label: str, batches: Any, partition: Callable[[Batch], p
         for number, piece in pieces(batch, partition(batch)):
             yield number, Parcel.of(step, piece)
 
-    return gather(step, label, batches | f"{label}: scatter" >> beam.ParDo(scattering(step, scatter)))
+    return gather(step, label, batches | f"{label}: scatter" >> beam.ParDo(_scattering(step, scatter)))
 
 
-def scattering(step: Step, scatter: Callable[[Batch], Iterable[Any]]) -> Bundling:
+def _scattering(step: Step, scatter: Callable[[Batch], Iterable[Any]]) -> Bundling:
     """Batches are cut several at a time, or their pieces would be tiny."""
     return Bundling(
         step, size_of, step.batch_bytes * _BATCHES_PER_PARTITION, lambda waiting, *_: scatter(merged(waiting))
@@ -238,6 +239,25 @@ def gather(step: Step, label: str, scattered: Any, join: Callable[[Iterable[Batc
         return pair[0], join(parcel.open(step) for parcel in pair[1])
 
     return untyped(group(label, scattered) | f"{label}: gather" >> beam.Map(collect))
+
+
+def by_key(
+    step: Step, sides: Sequence[Rows], count: int, keys: Callable[[int, Batch], tuple[Batch, pl.DataFrame]]
+) -> Any:
+    """For each of `count` partitions, (side, parcel) pairs. `keys` gives a side's batch as it goes on, and its keys."""
+
+    def scatter(side: int, batch: Batch) -> Iterator[tuple[int, Any]]:
+        batch, found = keys(side, batch)
+        every = list(pieces(batch, shares(digest(found, found.columns), count)))
+        # Every partition needs the columns of all sides.
+        every += [(number, batch.but(batch.frame.clear(), closing=False)) for number in range(count * batch.closing)]
+        return ((number, (side, Parcel.of(step, piece))) for number, piece in every)
+
+    scattered = [
+        untyped(rows.batches | f"Scatter {at}" >> beam.ParDo(_scattering(step, partial(scatter, at))))
+        for at, rows in enumerate(sides)
+    ]
+    return group("By key", scattered | beam.Flatten())
 
 
 def panes(step: Step, batches: Any) -> Any:

@@ -1,6 +1,7 @@
 """Files at paths and URLs, through fsspec, with errors that name the file and never its credentials."""
 
 import datetime as dt
+import hashlib
 import os
 import re
 import tempfile
@@ -154,6 +155,11 @@ def read_bytes(url: str) -> bytes | None:
     with explained(url, "read"), suppress(FileNotFoundError, NotADirectoryError):
         return system.cat_file(path, **_AT_ONCE.get(EXTRAS.get(url.partition("://")[0]), {}))
     return None
+
+
+def sha256_of(url: str) -> str:
+    with reading(url) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def line_at(url: str, offset: int, run_id: str) -> int:

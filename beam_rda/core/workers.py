@@ -1,6 +1,5 @@
 """Where a pipeline's workers are, what they can reach, and what must be sent to them."""
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as beam_options
 
 from beam_rda.core.shipping import Shipment
-from beam_rda.core.storage import EXTRAS, absolute, explained, is_local, locate, reading, shown
+from beam_rda.core.storage import EXTRAS, absolute, explained, is_local, locate, sha256_of, shown
 from beam_rda.errors import ParameterError, RdaError
 
 _SECRET_OPTION = re.compile("secret_access_key|session_token|password|azure_connection_string")
@@ -66,9 +65,7 @@ class Workers:
         store = next(filter(self.can_open, self.stores), None)
         if store is None:
             raise ParameterError(f"{url} must be sent to the workers. Give --temp_location, as an s3:// or gs:// URL.")
-        with reading(url) as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        copy = f"{store.rstrip('/')}/beam_rda_staged/{digest}/{PurePosixPath(url).name}"
+        copy = f"{store.rstrip('/')}/beam_rda_staged/{sha256_of(url)}/{PurePosixPath(url).name}"
         self.reach(copy)
         system, path = locate(copy)
         with explained(copy, "write"):

@@ -4,6 +4,7 @@ compressed."""
 import hashlib
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 
 from beam_rda.core.loads import Load, joined
@@ -16,6 +17,7 @@ ALL = 1 << 63
 """As an amount taken: the whole file, whatever its format."""
 
 STILL_WRITTEN_SECONDS = 60
+_FILES_AT_ONCE = 8
 
 
 def glance(file: File) -> Load:
@@ -27,6 +29,11 @@ def identify(file: File, encoding: str) -> Load:
     seen = glance(file)
     head, length, digests = _scan(file._replace(start=0), encoding, ())
     return Load(seen.url, seen.size, seen.modified, length, head, digests[length][0])
+
+
+def identify_all(files: Sequence[File], encoding: str) -> list[Load]:
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        return list((pool.map if len(files) > 1 else map)(partial(identify, encoding=encoding), files))
 
 
 @lru_cache(maxsize=1 << 16)

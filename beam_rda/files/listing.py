@@ -53,7 +53,7 @@ def list_files(name: str, required: bool = True) -> list[File]:
         found: dict[str, Any] = {}
         for match, info in matches.items():
             is_folder = system.isdir(match) if info.get("islink") else info["type"] == "directory"
-            found |= _below(system, match) if is_folder else {match: info}
+            found |= below(system, match) if is_folder else {match: info}
         wanted = path.rpartition("/")[2][:1] if path not in matches else ""
         files = [
             _file(system, url, system.info(each) if info.get("islink") else info, root)
@@ -105,12 +105,13 @@ def _entries(system: Any, folder: str, stem: str = "") -> dict[str, Any]:
     return {name: info for info in found if (name := info["name"].rstrip("/")) != folder}
 
 
-def _below(system: Any, folder: str) -> dict[str, Any]:
+def below(system: Any, folder: str) -> dict[str, Any]:
+    """All that is in a folder, at any depth."""
     if _is_store(system):  # one flat listing, which hides no failure
         return system.find(folder, withdirs=True, detail=True)
     found = _entries(system, folder)
     for name in [name for name, info in found.items() if info["type"] == "directory"]:
-        found |= _below(system, name)
+        found |= below(system, name)
     return found
 
 
@@ -118,7 +119,7 @@ def _matching(system: Any, folder: str, pattern: str) -> dict[str, Any]:
     first, _, rest = pattern.partition("/")
     is_deep = first == "**"
     fits = re.compile(glob_translate(pattern if is_deep else first)).match
-    candidates = _below(system, folder) if is_deep else _entries(system, folder, _MAGIC.split(first)[0])
+    candidates = below(system, folder) if is_deep else _entries(system, folder, _MAGIC.split(first)[0])
     found = {name: info for name, info in candidates.items() if fits(name[len(folder) + 1 :])}
     if is_deep or not rest:
         return found

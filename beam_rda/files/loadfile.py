@@ -134,7 +134,7 @@ class LoadFile(Bot, name="files:loadfile"):
             for file, amount in zip(files, amounts, strict=True)
             if amount == identity.ALL and identity.glance(file) not in seen
         ]
-        position.loads.extend(identity.identify(file, self.encoding) for file in (*unread, *self.renamed))
+        position.loads.extend(identity.identify_all([*unread, *self.renamed], self.encoding))
         position.is_idle = not unread
         self._graph["applied"].position = position
         return unread

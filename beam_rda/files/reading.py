@@ -17,7 +17,7 @@ from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import HIDDEN, check_names, visible
 from beam_rda.values.python import survey_python
 from beam_rda.values.repeats import constant, nulls
-from beam_rda.values.types import LOOSE, MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
+from beam_rda.values.types import MIXED, TIMESTAMP, Findings, common_type, final_schema, final_type
 
 Survey = dict[str, tuple[cells.Spelling | None, pl.DataType]]
 """For each column, how its untyped cells are spelt, and the finding for its typed values."""
@@ -228,9 +228,7 @@ def typed(piece: Piece, settled: Settled, options: Options) -> tuple[pl.DataFram
             if name not in frame.columns and options.needs(name)
         )
     if options.types:
-        frame = frames.conform(
-            frame, {name: MIXED if dtype == LOOSE else dtype for name, dtype in frame.schema.items()}
-        )
+        frame = frames.as_spelt(frame)
         types = dict.fromkeys(visible(frame), "str") if isinstance(options.types, str) else options.types
         is_complete = kind is FORMATS["jsonl"] and not set(visible(frame)) <= set(settled.schema)
         frame = casts.only_typed(frame, types, "types") if is_complete else casts.with_types(frame, types)

@@ -24,21 +24,22 @@ class Input:
     ranges: tuple[Load, ...] = ()
 
     @classmethod
-    def of(cls, rows: Rows, load_id: str | None, writer: int) -> "Input":
+    def of(cls, rows: Rows, load_id: str | None, writer: int, is_chunk: bool = False) -> "Input":
         ranges = tuple(replace(load, writer=writer) for load in rows.ranges)
-        return cls(() if load_id else rows.files, rows.encoding, load_id, writer, () if load_id else ranges)
+        return cls(
+            () if load_id and not is_chunk else rows.files, rows.encoding, load_id, writer, () if load_id else ranges
+        )
 
     def loads(self, by_content: bool) -> list[Load]:
-        every = [identity.identify(file, self.encoding) if by_content else identity.glance(file) for file in self.files]
+        every = identity.identify_all(self.files, self.encoding) if by_content else [*map(identity.glance, self.files)]
         every += [load for load in self.ranges if load.start != load.length]
-        return [
-            replace(load, writer=self.writer) for load in ([Load(f"load_id:{self.load_id}")] if self.load_id else every)
-        ]
+        named = [Load(f"load_id:{self.load_id}")] if self.load_id else []
+        return [replace(load, writer=self.writer) for load in (*named, *every)]
 
     def saved(self, stored: Sequence[Load], copies: bool = False) -> "Saved":
         """With `copies`, a file is saved if one with the same content is, wherever that lies."""
         ours = [load for load in stored if load.writer == self.writer]
-        if self.load_id:
+        if self.load_id and (not self.files or self.loads(False)[0] in ours):
             return Saved({}, self.loads(False)[0] in ours)
         if self.ranges:
             taken = [load for load in ours if any(each.overlaps(load) for each in self.ranges)]
@@ -48,7 +49,13 @@ class Input:
         covered = {
             shown(file.url): amount for file, amount in zip(self.files, amounts, strict=False) if amount > file.start
         }
-        return Saved(covered, bool(amounts) and all(amount == identity.ALL for amount in amounts))
+        is_all = bool(amounts) and all(amount == identity.ALL for amount in amounts)
+        if self.load_id and covered and not is_all:
+            raise FileError(
+                f"{min(covered)}: this loop has appended part of its input before, and those rows may now fall in "
+                "other turns. Read with new_only, or give a load_id."
+            )
+        return Saved(covered, is_all)
 
     def saved_to(self, stored: Sequence[Load]) -> dict[str, int]:
         """If a run saved the start of this stream input and did not commit: where it ended in each partition."""
@@ -64,7 +71,8 @@ class Input:
     def covers(self, stored: Sequence[Load]) -> bool:
         """Whether all that is stored came from this input."""
         if self.load_id or not self.files:
-            return bool(self.load_id) and set(stored) == set(self.loads(False))
+            named = {load for load in stored if load.size is None}
+            return bool(self.load_id) and named == set(self.loads(False)[:1])
         return bool(stored) and all(
             any(identity.taken(self.files, [load], self.encoding)) or load.length == 0 for load in stored
         )

@@ -35,10 +35,12 @@ class Sink(Publisher):
 
     turn = 0
     """Inside a loop, tells one turn's loads from another's."""
+    is_chunk = False
+    """`load_id` was not given, and stands for all the files that a loop takes in chunks."""
 
     def input_of(self, rows: Rows, earlier: int) -> Input:
         """`earlier` is how many steps of this job write to the same place before this one."""
-        return Input.of(rows, self.load_id, self.turn or earlier)
+        return Input.of(rows, self.load_id, self.turn or earlier, self.is_chunk)
 
     def to_folder(self, rows: Rows, url: str, mode: str | None, partition_by: list[str], **writing: Any) -> Rows:
         """Write and publish a folder. Gives the rows that it did not hold yet."""

@@ -14,7 +14,7 @@ from beam_rda.core.batch import Batch, user_columns
 from beam_rda.core.loads import Load
 from beam_rda.core.ordering import Table
 from beam_rda.core.step import Step
-from beam_rda.core.storage import explained, is_local, read_bytes, reading, shown
+from beam_rda.core.storage import explained, is_local, read_bytes, sha256_of, shown
 from beam_rda.errors import FileError, LimitError
 from beam_rda.files import identity
 from beam_rda.files.folders import window_name
@@ -192,7 +192,4 @@ def _ledger_url(url: str) -> str:
 
 
 def _digest(url: str) -> str | None:
-    if not is_file(url):
-        return None
-    with reading(url) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    return sha256_of(url) if is_file(url) else None

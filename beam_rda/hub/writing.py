@@ -19,7 +19,7 @@ from beam_rda.errors import ParameterError
 from beam_rda.files.formats import format_name
 from beam_rda.files.panes import Panes
 from beam_rda.files.savefile import Sink
-from beam_rda.files.scatter import is_scattered
+from beam_rda.files.scatter import ready_and_scattered
 from beam_rda.hub.fitting import Fitting
 from beam_rda.hub.lake import UNITS, Layout, Loading, Part
 from beam_rda.hub.tables import TableBot
@@ -114,9 +114,7 @@ class HubWrite(TableBot, Sink, name="hub:write"):
         return rows
 
     def _staged(self, rows: Rows) -> Any:
-        ready, scattered = (
-            rows.but(rows.batches | f"Scattered {flag}" >> beam.Filter(_is_scattered, flag)) for flag in (False, True)
-        )
+        ready, scattered = ready_and_scattered(rows, _PARTITION)
         gathered = ordering.ranges(
             self.step, scattered, lambda batch: pl.DataFrame([batch.frame[_PARTITION], *ordering.order_keys(batch)])
         )
@@ -196,7 +194,3 @@ class HubWrite(TableBot, Sink, name="hub:write"):
             loading = Loading(self.table, f"{self.step.now:%Y%m%d%H%M%S%f}{secrets.token_hex(5)}", loads, seen)
             self.lake.commit(loading, layout, self.lake.stage(loading, layout, pick(frame, layout.schema)))
         return self.place
-
-
-def _is_scattered(batch: Batch, wanted: bool) -> bool:
-    return is_scattered(batch.frame[_PARTITION]) == wanted

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -142,8 +143,17 @@ class Loading:
             return values
         if facts.kind is dt.datetime and not facts.is_list:
             return [each.astimezone(dt.UTC) if getattr(each, "tzinfo", None) else each for each in values]
+        if facts.kind is Decimal and not facts.is_list and self.target.engine.dialect.name == "sqlite":
+            self._refuse_rounding(field, values)
         is_typed = self.loader.table or (facts.kind in TYPES and not facts.is_list)
         return values if is_typed else to_jsonable_python(values)
+
+    def _refuse_rounding(self, field: str, values: list[Any]) -> None:
+        if any(isinstance(each, Decimal) and Decimal(repr(float(each))) != each for each in values):
+            raise InventoryError(
+                f"{self.name}: a value of {field} has more digits than SQLite's numbers hold. "
+                "Make the field text, or load into PostgreSQL."
+            )
 
     def _cleaned(self, field: str, clean: Any, key: str, value: Any) -> Any:
         try:

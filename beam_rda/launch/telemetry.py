@@ -52,7 +52,7 @@ class Telemetry:
 
     def _note(self, launch: Launch, counts: Result) -> None:
         run, self.plan = launch.run, launch.plan
-        name = PurePath(self.plan.text.filename if self.plan.text else sys.argv[0]).name
+        name = PurePath((self.plan.text.filename if self.plan.text else sys.argv[0]).removesuffix("__main__.py")).name
         self.first = self.first or {"run_id": run.id, "timestamp": run.now, "pipeline": name}
         self.runner, self.places = type(launch.pipeline.runner).__name__, (run.workspace, run.streams, run.opensearch)
         self.total.add(counts)

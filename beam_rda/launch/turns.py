@@ -45,6 +45,7 @@ class LoadIds:
         sink.turn = int(_digest(label, turn, self.uses[label, turn])[:12], 16)
         if any(isinstance(each, int) for each in turn) and not sink.load_id and (rows.files or rows.ranges):
             # Other input may put a row in another chunk, so a chunk is known only by the whole input.
+            sink.is_chunk = not rows.incremental
             sink.load_id = _digest(
                 *((identity.glance(file), file.start, file.end) for file in rows.files), *rows.ranges
             )

@@ -28,7 +28,7 @@ from beam_rda.streams.servers import Server
 from beam_rda.streams.transport import Messages, Span
 from beam_rda.values import casts, frames, hidden
 from beam_rda.values.columns import is_reserved
-from beam_rda.values.types import LOOSE, MIXED, TIMESTAMP
+from beam_rda.values.types import TIMESTAMP
 
 TASK_MESSAGES = 200_000
 TURN_MESSAGES = 1_000_000
@@ -153,8 +153,7 @@ class ReadStream(Bot, name="rn:read-stream"):
         """The batch, if it has rows, and the rejects. `number` is the partition's place among the stream's."""
         frame = self.frame_of(messages.payloads)
         if self.schema:
-            exact = {name: MIXED if dtype == LOOSE else dtype for name, dtype in frame.schema.items()}
-            frame = casts.only_typed(frames.conform(frame, exact), self.schema, "schema")
+            frame = casts.only_typed(frames.as_spelt(frame), self.schema, "schema")
         elif self.is_open:
             frame = frames.settled(frame)
         offsets, micros = pl.Series(messages.offsets, dtype=pl.UInt64), pl.Series(messages.micros, dtype=pl.Int64)

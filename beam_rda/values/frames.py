@@ -73,6 +73,11 @@ def settled(frame: pl.DataFrame) -> pl.DataFrame:
     return conform(frame, final_schema(survey_frame(frame))) if LOOSE in frame.dtypes else frame
 
 
+def as_spelt(frame: pl.DataFrame) -> pl.DataFrame:
+    """For columns that are about to be given a type: integers beside floats stay integers."""
+    return conform(frame, {name: MIXED if dtype == LOOSE else dtype for name, dtype in frame.schema.items()})
+
+
 def interleave(*frames: pl.DataFrame, by: str) -> pl.DataFrame:
     """The rows of all the frames, sorted by a column. The types depend on the frames' types, not on their values."""
     schema: Findings = {}

@@ -9,9 +9,14 @@ import pyarrow as pa
 _SAMPLE = 2048
 
 
+def repeats_much(values: pl.Series) -> bool:
+    """Going by the first rows."""
+    return len(values) > _SAMPLE and values.head(_SAMPLE).n_unique() <= _SAMPLE // 3
+
+
 def distinct_values(values: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """The distinct values and each row's place among them; or, if the first rows hardly repeat, the values alone."""
-    if len(values) <= _SAMPLE or values.head(_SAMPLE).n_unique() > _SAMPLE // 3:
+    if not repeats_much(values):
         return values, None
     encoded = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return pl.Series(values.name, encoded.dictionary), pl.Series(encoded.indices).cast(pl.UInt32)

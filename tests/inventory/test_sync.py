@@ -9,6 +9,7 @@ import random
 import secrets
 import shutil
 import threading
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -434,3 +435,15 @@ def test_header_is_true_or_false_in_any_usual_spelling():
     Path("RS.YAML").write_text("extractors:\n  administrativedomain: {file: in.csv, header: no}")
     with pytest.raises(rda.RdaError, match="header must be true or false"):
         Inventory("RS.YAML")
+
+
+def test_sqlite_is_not_left_to_round_a_decimal():
+    class Price(BaseModel):
+        amount: Decimal
+
+    class Prices(BaseRemoteSystem):
+        pass
+
+    Prices.extractor(type("Rows", (BaseExtractor,), {"model": Price, "data": [["a", "12345678901234567890.01"]]}))
+    with pytest.raises(rda.RdaError, match="amount has more digits"):
+        sync(Prices("rs"))

@@ -197,6 +197,17 @@ def test_a_for_loop_takes_chunks_in_order(monkeypatch):
     assert list(Path("tmp").iterdir()) == []
 
 
+def test_a_for_loop_does_not_append_the_old_rows_of_a_file_that_has_grown():
+    text = f"{LOAD} --> @exec:for-loop num_rows = 2 --> @dm:save name = out & append = yes --> @exec:end-loop"
+    for _ in range(2):  # written anew, and so known only by its content
+        Path("in.csv").write_text("n\n1\n2\n3\n")
+        rda.run(text)
+    Path("in.csv").write_text("n\n1\n2\n3\n4\n")
+    with pytest.raises(rda.RdaError, match="appended part of its input before"):
+        rda.run(text)
+    assert column("n", rda.Recall("out")) == [1, 2, 3]
+
+
 def test_a_later_job_that_fails_moves_no_position_and_the_rerun_repeats_no_row():
     text = f"""{NEW} --> @dm:dedup columns = n & within = 1d & timestamp = n --> @dm:save name = 'first'
         --> @dm:save name = 'temp-new' --> @c:data-loop dataset = 'temp-new' & columns = host

@@ -105,9 +105,10 @@ class Iceberg(Lake):
             expiring.trim(partial(self._table, loading.table), table)
 
     def discard(self, loading: Loading) -> None:
+        """A server may yet carry out a commit that it has not answered, so there the files are left to retention."""
         some = Layout(pl.Schema({"any": pl.String}))
         with suppress(RdaError), self._at(loading.table):
-            if not self._is_unused:
+            if self._folder and not self._is_unused:
                 name = self.database, loading.table
                 table = adding.begin(self._catalog(), name, self.layout(loading.table) or some)[0]
                 expiring.sweep(table, loading.id.__eq__)
