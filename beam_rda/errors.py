@@ -110,6 +110,11 @@ def show_at(text: str, filename: str, problem: TextError) -> str:
     return f"{filename}:{line}:{column}: {problem}\n{shown}\n{' ' * (column - 1)}{marks}"
 
 
+def printable(text: str) -> str:
+    """Users' text must not be able to drive the terminal, and a tab or a space that does not break should show."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

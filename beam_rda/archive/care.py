@@ -11,11 +11,12 @@ import polars as pl
 
 from beam_rda.archive import presence
 from beam_rda.archive.catalog import FOLDER, Catalog, Change, Head
-from beam_rda.archive.entries import Entry, micros
+from beam_rda.archive.entries import Entry
 from beam_rda.archive.mirror import mirror
 from beam_rda.archive.objects import Objects
 from beam_rda.core.storage import shown
 from beam_rda.errors import FileError
+from beam_rda.languages.times.epoch import micros
 from beam_rda.streams.servers import Server
 
 COMPACT_BYTES = 96 << 20

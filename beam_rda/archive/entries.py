@@ -1,18 +1,17 @@
 """What the catalog says of one object."""
 
-import datetime as dt
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
+from beam_rda.languages.times.epoch import moment
 from beam_rda.values.type_names import named
 
 TIME, ORIGIN, OFFSET = OWN_COLUMNS = "rda_time", "rda_origin", "rda_offset"
 """The columns that every object has after the user's. The last two make up an event's id."""
 UNDATED = "undated"
-EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
 OBJECT = re.compile(r"(?:\d{8}T\d{6}Z|undated)-(?P<writer>\d{20}[0-9a-f]{10})-[0-9a-f]+\.[.a-z]+")
 
 
@@ -55,14 +54,6 @@ class Entry:
 
 def bloom_path(path: str) -> str:
     return f"_catalog/blooms/{path.rpartition('/')[2]}.bloom"
-
-
-def micros(time: dt.datetime) -> int:
-    return (time - EPOCH) // dt.timedelta.resolution
-
-
-def moment(count: int) -> dt.datetime:
-    return EPOCH + count * dt.timedelta.resolution
 
 
 def spelt(count: int | None) -> str | None:

@@ -13,10 +13,11 @@ from typing import Any
 import polars as pl
 
 from beam_rda.archive import encodings, skipping
-from beam_rda.archive.entries import OWN_COLUMNS, TIME, UNDATED, Entry, bloom_path, moment
+from beam_rda.archive.entries import OWN_COLUMNS, TIME, UNDATED, Entry, bloom_path
 from beam_rda.core import publishing
 from beam_rda.core.storage import read_bytes, shown
 from beam_rda.errors import FileError, ParameterError
+from beam_rda.languages.times.epoch import moment
 from beam_rda.values.privacy import secret_in
 from beam_rda.values.type_names import name_of
 

@@ -10,11 +10,12 @@ import polars as pl
 
 from beam_rda.archive import skipping
 from beam_rda.archive.catalog import Catalog, Head, Page
-from beam_rda.archive.entries import TIME, UNDATED, Entry, micros
+from beam_rda.archive.entries import TIME, UNDATED, Entry
 from beam_rda.archive.objects import Objects
 from beam_rda.errors import ParameterError
 from beam_rda.languages import times
 from beam_rda.languages.cfxql.sieve import FIRST, LAST, Sieve
+from beam_rda.languages.times.epoch import micros
 
 _HAS_TIME = re.compile(r"\d:\d|\d\s*[ap]m|\dT\d|^\s*(?:[-+]|now|\d{9,})", re.IGNORECASE)
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beam_rda.archive.entries import Entry, micros
+from beam_rda.archive.entries import Entry
 from beam_rda.languages.cfxql.sieve import Every, Numbers, Sieve, Some, Texts
+from beam_rda.languages.times.epoch import micros
 from beam_rda.values.digests import text_digest
 from beam_rda.values.type_names import named
 

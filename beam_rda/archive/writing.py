@@ -12,7 +12,7 @@ from pydantic import Field
 
 from beam_rda.archive import presence
 from beam_rda.archive.catalog import Change, Head
-from beam_rda.archive.entries import OFFSET, ORIGIN, OWN_COLUMNS, TIME, Entry, micros
+from beam_rda.archive.entries import OFFSET, ORIGIN, OWN_COLUMNS, TIME, Entry
 from beam_rda.archive.mirror import mirror
 from beam_rda.archive.objects import Objects
 from beam_rda.archive.places import ArchiveName, Destination, Name, catalog_at, in_repository
@@ -29,6 +29,7 @@ from beam_rda.files.savefile import Sink
 from beam_rda.files.scatter import ready_and_scattered
 from beam_rda.languages import times
 from beam_rda.languages.cfxql.sieve import FIRST, LAST
+from beam_rda.languages.times.epoch import micros
 from beam_rda.streams import system
 from beam_rda.streams.persistent.stores import opensearch_of
 from beam_rda.values import hidden

@@ -15,6 +15,7 @@ from beam_rda.core.run import Rows
 from beam_rda.core.shapes import WholeBot, renamed
 from beam_rda.errors import LimitError, ParameterError
 from beam_rda.languages.times import timestamps
+from beam_rda.languages.times.epoch import micros
 from beam_rda.values import casts, frames
 from beam_rda.values.columns import HIDDEN, get, visible
 from beam_rda.values.digests import comparable
@@ -59,7 +60,7 @@ class Hist(WholeBot, name="dm:hist"):
         return frame.with_columns(times.dt.epoch("us").alias(_TIME))
 
     def _window_start(self) -> int | None:
-        return self.batch.window and (self.batch.window[0] - dt.datetime.fromtimestamp(0, dt.UTC)) // _MICROSECOND
+        return self.batch.window and micros(self.batch.window[0])
 
     def partial(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The first day is not known yet, so count in the widest bins that fit any origin."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from beam_rda.cli.arguments import Traceback
-from beam_rda.errors import PipelineError, TextError, show_at
+from beam_rda.errors import PipelineError, TextError, printable, show_at
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,18 +61,13 @@ def grok(
     raise typer.Exit(bool(bad))
 
 
-def _printable(text: str) -> str:
-    """A log line must not be able to drive the terminal, and a tab or a space that does not break should show."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def _captured(row: "pl.DataFrame") -> Iterator[str]:
     from beam_rda.values.text import text_of
 
     width = max(map(len, row.columns), default=0)
     for series in row:
         if (value := text_of(series)[0]) is not None:
-            yield _printable(f"  {series.name:{width}}  {value}")
+            yield printable(f"  {series.name:{width}}  {value}")
 
 
 def _stopped(line: str, stop: "Stop") -> Iterator[str]:
@@ -85,7 +80,7 @@ def _stopped(line: str, stop: "Stop") -> Iterator[str]:
 def _underlined(title: str, text: str, start: int, end: int) -> Iterator[str]:
     from rich.cells import cell_len
 
-    before = _printable("…" * (start > _AROUND) + text[max(0, start - _AROUND) : start])
-    marked, after = _printable(text[start:end]), _printable(text[end : end + _AROUND])
+    before = printable("…" * (start > _AROUND) + text[max(0, start - _AROUND) : start])
+    marked, after = printable(text[start:end]), printable(text[end : end + _AROUND])
     yield f"  {title}  {before}{marked}{after}{'…' * (len(text) > end + _AROUND)}"
     yield " " * (len(title) + 4 + cell_len(before)) + "^" * max(1, cell_len(marked))

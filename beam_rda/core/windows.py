@@ -9,10 +9,10 @@ from apache_beam.utils.timestamp import Timestamp
 
 from beam_rda.core import barrier
 from beam_rda.core.batch import Batch
+from beam_rda.languages.times.epoch import EPOCH
 from beam_rda.values import hidden
 
 _FOR_EVER = dt.timedelta(days=36_500)
-_EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
 
 
 def fixed(size: dt.timedelta, lateness: dt.timedelta | None = None, offset: dt.timedelta = dt.timedelta()) -> Any:
@@ -25,5 +25,5 @@ def split(batch: Batch, size: dt.timedelta) -> Iterator[Any]:
     """A timestamped batch for each window that the rows' event times fall in."""
     numbers = batch.frame[hidden.EVENT_TIME] // (size // size.resolution) if batch.frame.height else None
     for number, piece in [] if numbers is None else barrier.pieces(batch, numbers):
-        start, time = _EPOCH + number * size, Timestamp(micros=piece.frame[hidden.EVENT_TIME].min())
+        start, time = EPOCH + number * size, Timestamp(micros=piece.frame[hidden.EVENT_TIME].min())
         yield beam.window.TimestampedValue(piece.but(closing=False, window=(start, start + size)), time)

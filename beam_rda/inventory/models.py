@@ -8,6 +8,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import pydantic
 
+from beam_rda.errors import printable
+
 HIDDEN_VALUE = "******"
 
 
@@ -106,6 +108,5 @@ def as_line(model: Model, record: Mapping[str, Any]) -> str:
 
 
 def spelt(value: Any) -> str:
-    """Without the control characters that could drive a terminal."""
     text = "" if value is None else ";".join(map(str, value)) if isinstance(value, list) else str(value)
-    return text if text.isprintable() else repr(text)[1:-1]
+    return printable(text)

@@ -17,8 +17,6 @@ from beam_rda.values.types import is_mixed
 
 _VERSION = "rda1"
 _FIELD, _VALUE, _ESCAPE = "\x1e", "\x1f", "\x1b"
-_INLINE = 12
-"""A text of up to so many bytes lies in its view, and in no buffer."""
 _SPECIAL = "[\x1b\x1e\x1f]"
 
 
@@ -47,10 +45,10 @@ def encoded(frame: pl.DataFrame, names: Iterable[str]) -> pl.Series:
 
 
 def _control_characters(texts: pl.Series) -> int:
-    """Long texts that have just been made lie side by side in their buffers, and can be counted there."""
-    if (texts.str.len_bytes() <= _INLINE).any():
-        texts = texts.str.join("").str.pad_end(_INLINE + 1)
+    """Texts that have just been made mostly lie side by side in their buffers, and need not be joined."""
     buffers = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[2:]
+    if sum(map(len, buffers)) != texts.str.len_bytes().cast(pl.Int64).sum():
+        buffers = [texts.str.join("").cast(pl.Binary).item()]
     return sum(int(np.count_nonzero(np.frombuffer(each, np.uint8) < 0x20)) for each in buffers)
 
 

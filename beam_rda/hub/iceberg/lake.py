@@ -24,6 +24,7 @@ from beam_rda.hub.iceberg import adding, catalogs, expiring, planning, schemas
 from beam_rda.hub.iceberg.reading import Reader
 from beam_rda.hub.lake import Lake, Layout, Loading, Order, Page, Partition, Search
 from beam_rda.languages.cfxql.sieve import ANYTHING
+from beam_rda.languages.times.epoch import EPOCH
 
 _SECRET = re.compile(r"secret|password|credential$|token$|[.-]key$|authorization", re.IGNORECASE)
 _Property = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else str(value))]
@@ -149,4 +150,4 @@ class Iceberg(Lake):
         bounds = [(bound or {}).get(time) for file in files for bound in (file.lower_bounds, file.upper_bounds)]
         counts = [conversions.from_bytes(kind, bound) for bound in bounds if bound]
         unit = dt.timedelta(days=1) if str(kind) == "date" else dt.timedelta(microseconds=1)
-        return (schemas.EPOCH + min(counts) * unit, schemas.EPOCH + max(counts) * unit) if counts else None
+        return (EPOCH + min(counts) * unit, EPOCH + max(counts) * unit) if counts else None

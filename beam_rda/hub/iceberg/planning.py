@@ -10,8 +10,8 @@ from pyiceberg.manifest import DataFile, ManifestContent, ManifestFile
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table
 
-from beam_rda.hub.iceberg.schemas import EPOCH
 from beam_rda.languages.cfxql.sieve import Every, Numbers, Sieve, Some, Texts, Times
+from beam_rda.languages.times.epoch import EPOCH, micros
 
 _LONG = 2**63 - 1
 
@@ -74,7 +74,7 @@ def _condition(sieve: Sieve, schema: Schema) -> BooleanExpression:
         case Numbers(), types.DoubleType():
             low, high = sieve.low, sieve.high
         case Times(), types.TimestampType() | types.TimestamptzType():
-            low, high = ((end - EPOCH) // EPOCH.resolution for end in (sieve.low, sieve.high))
+            low, high = micros(sieve.low), micros(sieve.high)
         case Times(), types.DateType():
             low, high = ((end - EPOCH).days for end in (sieve.low, sieve.high))
         case _:

@@ -12,20 +12,17 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table
 
 from beam_rda.core.storage import is_local
-from beam_rda.errors import LimitError, RowError
+from beam_rda.hub import sifting
 from beam_rda.hub.iceberg import adding, planning, schemas
 from beam_rda.hub.lake import Order, Page, Search
 from beam_rda.hub.searching import roots
-from beam_rda.languages import cfxql
 from beam_rda.languages.cfxql.sieve import sieve
-from beam_rda.values import hidden
 from beam_rda.values.columns import HIDDEN, col, pick
 from beam_rda.values.frames import from_outside
 from beam_rda.values.sorting import sort_keys, sorting
 
 _ROW, _PIECE = f"{HIDDEN}row", f"{HIDDEN}piece"
 _PIECE_CELLS = 8_000_000
-_MOST_VALUES = 1_000_000
 Piece = list[FileScanTask]
 
 
@@ -58,7 +55,7 @@ class Reader:
     def _scan(self, piece: Piece, columns: list[str]) -> pl.LazyFrame:
         """Rows are numbered within the piece."""
         if self.seconds is not None and time.monotonic() - self.started > self.seconds:
-            raise LimitError(f"The search took over {self.seconds:g} seconds. Choose a shorter range of time.")
+            raise sifting.out_of_time(self.seconds)
         columns = list(dict.fromkeys(columns or list(self.layout.schema)[:1]))
         if self._is_plain(piece[0]):
             paths = [task.file.file_path.removeprefix("file://") for task in piece]
@@ -83,12 +80,7 @@ class Reader:
     def matching(self, piece: Piece, columns: list[str]) -> pl.DataFrame:
         frame = self._scan(piece, [*columns, *self.tested]).collect()
         if self.search.query.condition:
-            scope = cfxql.Scope(frame, self.search.now)
-            wanted = scope.matches(self.search.query)
-            if wanted.has_nulls():
-                bad = scope.flag(frame, wanted.is_null()).drop_nulls(hidden.ERROR).row(0, named=True)
-                raise RowError(f"{self.search.table}: column {bad[hidden.ERROR_COLUMN]!r}: {bad[hidden.ERROR]}.")
-            frame = pick(frame, [_ROW, *dict.fromkeys(columns)]).filter(wanted)
+            frame = pick(frame, [_ROW, *dict.fromkeys(columns)]).filter(sifting.matches(self.search, frame))
         return frame
 
     def read(self, piece: Piece) -> Iterator[pl.DataFrame]:
@@ -113,8 +105,7 @@ class Reader:
 
         for number, piece in enumerate(pieces):
             frame = self.matching(piece, columns)
-            bins = (frame[when].dt.epoch("us") // bin).alias("bin").value_counts().rows() if when else None
-            counts.update(dict(bins or [(None, frame.height)]))
+            counts.update(sifting.binned(frame, when, bin))
             by = sort_keys(frame, [order.column], [order.descending]) if order else pl.DataFrame()
             keys = pl.DataFrame([*by, frame[_ROW]]).with_columns(pl.lit(number).alias(_PIECE))
             best = [first(pl.concat([*best, first(keys)]))]
@@ -132,10 +123,5 @@ class Reader:
 
     def commonest(self, most: int) -> pl.DataFrame:
         [name] = self.search.columns
-        counts = pl.DataFrame(schema={"value": self.layout.schema[name], "count": pl.Int64})
-        for piece in self.pieces(1 + len(self.tested)):
-            more = self.matching(piece, [name])[name].alias("value").value_counts().cast({"count": pl.Int64})
-            counts = pl.concat([counts, more]).group_by("value").sum()
-            if counts.height > _MOST_VALUES:
-                raise LimitError(f"{name} has over {_MOST_VALUES:,} different values here.")
-        return counts.sort("count", "value", descending=[True, False], nulls_last=True).head(most)
+        frames = (self.matching(piece, [name]) for piece in self.pieces(1 + len(self.tested)))
+        return sifting.commonest(frames, name, self.layout.schema[name], most)

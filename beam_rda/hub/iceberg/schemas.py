@@ -15,10 +15,10 @@ from pyiceberg.schema import Schema, assign_fresh_schema_ids
 from pyiceberg.table.metadata import TableMetadata
 
 from beam_rda.hub.lake import UNITS, Layout, Part
+from beam_rda.languages.times.epoch import EPOCH
 from beam_rda.values.columns import get
 from beam_rda.values.frames import from_outside
 
-EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TYPES: dict[Any, types.IcebergType] = {
     pl.Boolean: types.BooleanType(),
     pl.Int32: types.IntegerType(),

@@ -7,20 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from beam_rda.errors import DatabaseError, LimitError, RowError
+from beam_rda.errors import DatabaseError
+from beam_rda.hub import sifting
 from beam_rda.hub.impala import sql
 from beam_rda.hub.impala.catalog import Table
 from beam_rda.hub.impala.conditions import condition
 from beam_rda.hub.impala.session import Session
 from beam_rda.hub.lake import Order, Page, Search
 from beam_rda.hub.searching import roots
-from beam_rda.languages import cfxql
-from beam_rda.values import hidden
 from beam_rda.values.columns import pick
 
 _PIECE_ROWS = 1_000_000
 _PIECE_KEYS = 1000
-_MOST_VALUES = 1_000_000
 _SECOND = 1_000_000
 Piece = list[str]
 """Some values of the first partition key. With none, the whole table."""
@@ -104,8 +102,7 @@ class Reader:
         for frame in self._matching([*shown, *([when] if when else [])], ordered):
             seen = counts.total()
             found.append(pick(frame, shown)[max(0, start - seen) : max(0, start + size - seen)].rechunk())
-            bins = (frame[when].dt.epoch("us") // bin).alias("bin").value_counts().rows() if when else None
-            counts.update(dict(bins or [(None, frame.height)]))
+            counts.update(sifting.binned(frame, when, bin))
         return Page(pl.concat(found), +counts)
 
     def commonest(self, most: int) -> pl.DataFrame:
@@ -115,13 +112,7 @@ class Reader:
         if self.condition.is_exact:
             ranked = f"GROUP BY {column} ORDER BY count(*) DESC, {column} NULLS LAST LIMIT {most}"
             return fetched(self.impala, self.table, selected, f"{self.where} {ranked}")
-        counts = pl.DataFrame(schema={"value": self.schema[name], "count": pl.Int64})
-        for frame in self._matching([name]):
-            more = frame[name].alias("value").value_counts().cast({"count": pl.Int64})
-            counts = pl.concat([counts, more]).group_by("value").sum()
-            if counts.height > _MOST_VALUES:
-                raise LimitError(f"{name} has over {_MOST_VALUES:,} different values here.")
-        return counts.sort("count", "value", descending=[True, False], nulls_last=True).head(most)
+        return sifting.commonest(self._matching([name]), name, self.schema[name], most)
 
     def _counts(self, when: str | None, bin: int) -> Counter[int | None]:
         """Impala gives whole seconds, so finer bins are made from the times themselves."""
@@ -143,12 +134,4 @@ class Reader:
         tested = [] if self.condition.is_exact else roots(self.schema, self.search.query.columns())
         selected = {name: (sql.name(name), self.schema[name]) for name in [*columns, *tested] or list(self.schema)[:1]}
         for frame in frames(self.impala, self.table, selected, f"{self.where} {clauses}"):
-            yield frame if self.condition.is_exact else self._filtered(frame)
-
-    def _filtered(self, frame: pl.DataFrame) -> pl.DataFrame:
-        scope = cfxql.Scope(frame, self.search.now)
-        wanted = scope.matches(self.search.query)
-        if wanted.has_nulls():
-            bad = scope.flag(frame, wanted.is_null()).drop_nulls(hidden.ERROR).row(0, named=True)
-            raise RowError(f"{self.search.table}: column {bad[hidden.ERROR_COLUMN]!r}: {bad[hidden.ERROR]}.")
-        return frame.filter(wanted)
+            yield frame if self.condition.is_exact else frame.filter(sifting.matches(self.search, frame))

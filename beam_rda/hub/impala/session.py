@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from beam_rda.errors import DatabaseError, LimitError, RdaError, import_extra
+from beam_rda.errors import DatabaseError, RdaError, import_extra
 from beam_rda.hub.impala.cluster import Cluster
+from beam_rda.hub.sifting import out_of_time
 
 _LIBRARIES = {"impala", "thrift", "puresasl", "kerberos"}
 _OPTIONS = {"ABORT_ON_ERROR": "true", "TIMEZONE": "UTC"}
@@ -54,7 +55,7 @@ class Session:
     def _mind_the_time(self) -> None:
         if self.seconds is not None and time.monotonic() - self.started > self.seconds:
             self.cursor.cancel_operation()
-            raise LimitError(f"The search took over {self.seconds:g} seconds. Choose a shorter range of time.")
+            raise out_of_time(self.seconds)
 
 
 @contextmanager

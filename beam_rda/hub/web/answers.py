@@ -14,6 +14,7 @@ from beam_rda.hub.lake import Lake, Layout
 from beam_rda.hub.searching import Searcher
 from beam_rda.hub.web import menus
 from beam_rda.hub.web.menus import Choices
+from beam_rda.languages.times.epoch import micros
 from beam_rda.values.columns import pick
 from beam_rda.values.sorting import sort_keys, sorting
 from beam_rda.values.text import text_of
@@ -68,9 +69,9 @@ class Answers:
         width = next(each for each in _WIDTHS if not span or (span[1] - span[0]) / each <= _MOST_BINS * _MICROS)
         if span and searcher.layout.schema[searcher.layout.time or ""] == pl.Date:
             width = max(width, _DAY)
-        start, micros = (choices.page - 1) * choices.size, width * _MICROS
-        rows, counts = self.lake.page(searcher.search, order, start, choices.size, micros, SECONDS)
-        bins = range(span[0] // micros, span[1] // micros + 1) if span else range(0)
+        start, bin = (choices.page - 1) * choices.size, width * _MICROS
+        rows, counts = self.lake.page(searcher.search, order, start, choices.size, bin, SECONDS)
+        bins = range(span[0] // bin, span[1] // bin + 1) if span else range(0)
         return {
             "query": query,
             "total": sum(counts.values()),
@@ -95,7 +96,7 @@ class Answers:
                 return None
             last = max(held[1], now) if choices.start.startswith("-") else held[1]
             start, end = start or held[0], end or last + dt.datetime.resolution
-        first, after = (round(moment.timestamp() * _MICROS) for moment in (start, end))
+        first, after = micros(start), micros(end)
         return first, max(first, after - 1)
 
     def values(self, choices: Choices) -> list[tuple[str | None, int]]:

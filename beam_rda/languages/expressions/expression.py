@@ -12,12 +12,12 @@ from beam_rda.errors import LimitError, MissingColumnError, TextError
 from beam_rda.languages import regex
 from beam_rda.languages.expressions import columnwise, operations, rowwise, syntax
 from beam_rda.languages.expressions.rowwise import Input
+from beam_rda.languages.times.epoch import EPOCH
 from beam_rda.values import columns, frames
 from beam_rda.values.python import built_in, from_python, loose_from_python, survey_python, to_python
 from beam_rda.values.types import LOOSE, MIXED, final_type, is_mixed
 
 MAX_BATCH_WEIGHT = 1 << 30
-_EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
 _REASONS: dict[type, str] = {
     operations.TooLargeError: "the result would be too large",
     ZeroDivisionError: "division by zero",
@@ -59,7 +59,7 @@ class Expression:
                     regex.compiled(str(call.args[1].value))
                 except TextError as error:
                     raise TextError(str(error), 0, len(text)) from None
-        if self._is_constant and (reason := _by_rows(self.tree, [()], _EPOCH)[1].get(0)):
+        if self._is_constant and (reason := _by_rows(self.tree, [()], EPOCH)[1].get(0)):
             raise TextError(f"The expression always fails: {reason}.", 0, len(text))
 
     @property
