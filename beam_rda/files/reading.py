@@ -161,10 +161,9 @@ def survey(task: list[Split], options: Options, read: Iterable[Piece] | None = N
     indexes = {split.number for split in unknown}
     for frame, split in pieces(unknown, options, 0, dt.datetime.now(dt.UTC)) if read is None else read:
         columns = [frame[name] for name in visible(frame)] if split.number in indexes else []
-        if _format(split.file, options).untyped:
-            surveys.append(
-                {each.name: (cells.spelling(each) if options.needs(each.name) else None, pl.Null()) for each in columns}
-            )
+        if (kind := _format(split.file, options)).untyped:
+            spelt = (kind.spelling(each, split, options) if options.needs(each.name) else None for each in columns)
+            surveys.append({each.name: (seen, pl.Null()) for each, seen in zip(columns, spelt, strict=True)})
         else:
             surveys.append({name: (None, dtype) for name, dtype in frames.survey_frame(pl.DataFrame(columns)).items()})
     surveys += [{name: (None, survey_python([value])) for name, value in split.file.partition} for split in task]
@@ -182,6 +181,8 @@ def merge_surveys(surveys: Iterable[Survey]) -> Survey:
 
 def settle(found: Survey, options: Options) -> Settled:
     check_names(found)
+    for name, (spelling, _) in found.items():
+        cells.check_points(name, spelling or frozenset())
     spelt = {name: cells.finding(spelling) for name, (spelling, _) in found.items() if spelling is not None}
     findings = {
         name: common_type(dtype, spelt.get(name, pl.Null())) if options.needs(name) else pl.Null()

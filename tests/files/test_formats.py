@@ -170,3 +170,16 @@ def test_a_quote_that_never_closes_spoils_one_record_and_slows_few(monkeypatch):
 
 def test_a_line_of_blanks_does_not_make_text_of_a_single_column():
     assert read("in.csv", "n\n1\n \n2\n") == [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.parametrize("batch_bytes", [4, 10**6])
+def test_points_that_may_stand_between_thousands_are_not_taken_for_decimals(batch_bytes):
+    def sizes(*cells, sep=";", **settings):
+        found = read("a.csv", "".join(f"x{sep}{cell}\n" for cell in ("size", *cells)), batch_bytes, **settings)
+        return found if isinstance(found, str) else [float(row["size"]) for row in found]
+
+    assert "'size' may mark decimals or thousands" in sizes("120", "3.400", "7")
+    assert sizes("120", "3.400", types={"size": "float"}) == sizes("120", "3.400", sep=",") == [120, 3.4]
+    assert sizes("120", "3.400", "0.125") == [120, 3.4, 0.125]
+    assert sizes("120", "3.400", "2.5") == [120, 3.4, 2.5]
+    assert sizes("48.137", "11.576") == [48.137, 11.576]

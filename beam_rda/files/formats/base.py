@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 import polars as pl
 
 from beam_rda.core.storage import File
+from beam_rda.files.formats.cells import Spelling
 from beam_rda.languages.cfxql.sieve import ANYTHING, Sieve
 from beam_rda.values import hidden
 from beam_rda.values.columns import HIDDEN
@@ -81,6 +82,10 @@ class Format:
     def stated(self, split: Split, options: Options) -> Findings | None:
         """The columns and types, if they are known without reading the records."""
         return None
+
+    def spelling(self, column: pl.Series, split: Split, options: Options) -> Spelling:
+        """Of an untyped format's cells."""
+        raise NotImplementedError
 
     def write(self, frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO, sep: str | None) -> None:
         raise NotImplementedError

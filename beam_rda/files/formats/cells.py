@@ -3,14 +3,17 @@
 import numpy as np
 import polars as pl
 
+from beam_rda.core.storage import File, shown
+from beam_rda.errors import ColumnError
 from beam_rda.values.text import as_text
 from beam_rda.values.types import DIGITS_IN_FLOAT, MIXED, WIDE_INT, is_mixed, survey
 
-Spelling = frozenset[str | int]
-"""What was seen in a column: text, bool, wide and huge integers, long or respelt fractions, and each number of
-decimals."""
+Spelling = frozenset[str | int | File]
+"""What was seen in a column: text, bool, wide and huge integers, long or respelt fractions, each number of decimals,
+and the files in which three decimals may be thousands."""
 
 _NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+|-?[1-9](?:\.[0-9]+)?[eE][-+][0-9]{1,3})$"
+_GROUPS = r"^-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 _TEXT = frozenset({"text"})
 _TRUTHS = ("true", "false")
 _FEW_CELLS = 20
@@ -69,7 +72,24 @@ def _numbers(given: pl.Series) -> Spelling:
         )
         .row(0, named=True)
     )
-    return frozenset({*facts.pop("decimals"), *found, *(name for name, seen in facts.items() if seen)})
+    found |= {*facts.pop("decimals"), *(name for name, seen in facts.items() if seen)}
+    if 3 in found:
+        found.add("groups" if given.str.contains(_GROUPS).all() else "no groups")
+    return frozenset(found)
+
+
+def check_points(name: str, seen: Spelling) -> None:
+    """Among whole numbers, and with no other fraction, 3.400 is as likely to be 3400."""
+    files = [shown(each.url) for each in seen if isinstance(each, File)]
+    if (
+        files
+        and {kind for kind in seen if isinstance(kind, int)} == {0, 3}
+        and not seen & {"no groups", "text", "bool"}
+    ):
+        raise ColumnError(
+            f"{min(files)}: the points in the column {name!r} may mark decimals or thousands. For decimals give "
+            f"types = '{name}:float'. For thousands give '{name}:str', and take them out with replace-data."
+        )
 
 
 def finding(seen: Spelling) -> pl.DataType:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from beam_rda.core.storage import shown
+from beam_rda.core.storage import File, shown
 from beam_rda.errors import FileError
 from beam_rda.files.formats import cells, text
 from beam_rda.files.formats.base import EMPTY_ROW, Format, Options, Split, unique_names, unreadable
@@ -51,6 +51,13 @@ class Delimited(Format):
                 yield _by_regex(block, sep, names) if frame is None else frame
             if empty:
                 yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+
+    def spelling(self, column: pl.Series, split: Split, options: Options) -> cells.Spelling:
+        """Semicolons are the separator where points stand between thousands."""
+        if "groups" not in (seen := cells.spelling(column)):
+            return seen
+        with text.opened(split.file, options.encoding) as source:
+            return seen | {File(split.file.url)} if self._header(source, options)[0].startswith(";") else seen
 
     def _header(self, source: text.Text, options: Options) -> tuple[str, list[str], int]:
         """The separator, the names, and the offset of the first record."""
