@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+import apache_beam as beam
 import polars as pl
 
 from beam_rda.core import barrier, ordering
-from beam_rda.core.batch import Batch, order_columns, ordered
+from beam_rda.core.batch import Batch, neighbours_joined, order_columns, ordered
 from beam_rda.core.bot import Bot
 from beam_rda.core.parameters import Column, Columns, Duration, lower
 from beam_rda.core.run import Rows
@@ -25,6 +26,7 @@ from beam_rda.values.types import TIMESTAMP, is_mixed
 
 MAX_BINS = 10_000_000
 _MICROSECOND = dt.timedelta(microseconds=1)
+_BATCHES_SUMMED = 8
 _DAY = 86_400_000_000
 _TIME, _COUNT, _GROUP = (f"{HIDDEN}{name}" for name in ("time", "count", "group"))
 
@@ -134,10 +136,13 @@ class GroupBy(Bot, name="dm:groupby"):
     """If there is no other column, `count` gives the rows in a column of that name."""
 
     def build(self, rows: Rows) -> Rows:
-        """Each batch is summed up before the shuffle, so that a frequent key does not swamp one worker."""
+        """Batches are summed up before the shuffle, so that a frequent key does not swamp one worker."""
         barrier.require_an_end(rows)
         self.columns = list(dict.fromkeys(self.columns))
-        partials = rows.but(self.each("Partial", rows.batches, self._partial))
+        limit = self.step.batch_bytes * _BATCHES_SUMMED
+        joining = barrier.Bundling(self.step, barrier.size_of, limit, lambda waiting, *_: neighbours_joined(waiting))
+        joined = barrier.untyped(rows.batches | "Join" >> beam.ParDo(joining))
+        partials = rows.but(self.each("Partial", joined, self._partial))
         ranges = ordering.ranges(self.step, partials, lambda batch: sort_keys(batch.frame, self.columns))
         return rows.but(self.each("Final", ranges, self._final))
 

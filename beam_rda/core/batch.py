@@ -3,7 +3,7 @@
 import dataclasses
 import datetime as dt
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -116,3 +116,14 @@ def merged(batches: Iterable[Batch]) -> Batch:
     batch = stacked(every)
     overlap = any(before[1] > after[0] for before, after in pairwise(spans))
     return batch.but(in_order(batch.frame)) if overlap else batch
+
+
+def neighbours_joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """One batch for each run of batches that follow one another."""
+    runs: list[list[Batch]] = []
+    for batch in batches:
+        if runs and batch.place is not None and runs[-1][-1].place == batch.place - 1:
+            runs[-1].append(batch)
+        else:
+            runs.append([batch])
+    return map(merged, runs)

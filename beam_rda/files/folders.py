@@ -12,7 +12,7 @@ import orjson
 import polars as pl
 
 from beam_rda.core import publishing
-from beam_rda.core.batch import Batch, first_key, merged, user_columns
+from beam_rda.core.batch import Batch, first_key, neighbours_joined, user_columns
 from beam_rda.core.loads import Load, overtaken
 from beam_rda.core.manifest import Manifest, Part
 from beam_rda.core.step import Step
@@ -78,13 +78,7 @@ class Folder:
 
     def write(self, batches: list[Batch], *_: Any) -> Iterator[Staged]:
         """A part for each run of neighbouring batches."""
-        runs: list[list[Batch]] = []
-        for batch in batches:
-            if runs and batch.place is not None and runs[-1][-1].place == batch.place - 1:
-                runs[-1].append(batch)
-            else:
-                runs.append([batch])
-        for batch in (merged(run) for run in runs if not run[0].skipped):
+        for batch in (run for run in neighbours_joined(batches) if not run.skipped):
             window = f"{window_name(batch.window)}/" if batch.window else ""
             # A stream's windows each have their own manifest, so that none grows without end.
             folder, below = (self.url, window) if self.step.bounded else (f"{self.url}/{window[:-1]}", "")
