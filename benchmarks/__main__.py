@@ -1,4 +1,4 @@
-"""Measure everything, and write the tables and the chart of docs/performance.md. It takes about an hour."""
+"""Measure everything, and write the tables and the chart of docs/performance.md. It takes about 90 minutes."""
 
 import argparse
 import os
@@ -14,6 +14,7 @@ PARTS = {
     "jobs": ([], ["jobs"], ["jobs", "--only=beam", "--lines=1000000"]),
     "bots": ([], ["bots"]),
     "shapes": ([], ["shapes"]),
+    "tenfold": ([], ["tenfold"]),
     "grok": ([], ["grok_alone"]),
     "hub": ([], ["hub"]),
     "archive": (

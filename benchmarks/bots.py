@@ -15,7 +15,7 @@ import beam_rda.launch.known
 from beam_rda.core import registry
 from benchmarks import inputs
 from benchmarks.bot_cases import CASES, NETWORKS, RULES
-from benchmarks.measuring import ROOT, SCRATCH, Measure, agree, fingerprint, python
+from benchmarks.measuring import ROOT, SCRATCH, Measure, agree, fingerprint, python, warm
 from benchmarks.page import record
 
 OURS, THEIRS, DATA = SCRATCH / "ours", SCRATCH / "theirs.parquet", SCRATCH / "data"
@@ -88,6 +88,7 @@ def main() -> None:
     for name in given.bots or CASES:
         is_slow = CASES[name].pandas is None and CASES[name].sql is None
         source = prepare(min(10_000, given.rows) if is_slow else given.rows)
+        warm(Path(f"{source}.csv") if name == "files:loadfile" else source)
         mine, others = time_bot(name, source, nameserver, ["DuckDB", *["pandas"] * given.pandas])
         record("waiting bots" if is_slow else "bots", f"`{name}`", mine, **others)
 

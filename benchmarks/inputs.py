@@ -105,15 +105,15 @@ def app_lines(count: int) -> pl.Series:
     )
 
 
-def events(count: int) -> Path:
+def events(count: int, first: int = 0) -> Path:
     """A table like the catalogue's sample."""
-    path = SCRATCH / f"events-{count}.parquet"
+    path = SCRATCH / (f"more-events-{count}-{first:010}.parquet" if first else f"events-{count}.parquet")
     if not path.exists():
         SCRATCH.mkdir(exist_ok=True)
-        dice = Dice(count, 3)
+        dice = Dice(count, first + 3)
         columns = {
-            "id": pl.int_range(count, eager=True),
-            "time": dice.times(0).dt.to_string("%Y-%m-%d %H:%M:%S"),
+            "id": pl.int_range(first, first + count, eager=True),
+            "time": dice.times(first).dt.to_string("%Y-%m-%d %H:%M:%S"),
             "host": dice.text("web{}", dice.number(500)),
             "ip": dice.address(),
             "user": dice.text("{}{}", dice.choice(_WORDS), dice.number(5000)).set(dice.number(10) == 0, None),

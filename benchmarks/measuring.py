@@ -65,7 +65,8 @@ def fingerprint(path: Path) -> tuple[object, ...]:
     def spelt(name: str, kind: str) -> str:
         if "TIMESTAMP" in kind:
             return f'epoch_ms("{name}")::VARCHAR'
-        return f'round("{name}"::DOUBLE, 4)::VARCHAR' if "INT" in kind or kind == "DOUBLE" else f'"{name}"::VARCHAR'
+        is_number = kind.endswith(("INT", "INTEGER", "DOUBLE"))
+        return f'round("{name}"::DOUBLE, 4)::VARCHAR' if is_number else f'"{name}"::VARCHAR'
 
     row = ", ".join(spelt(name, kind) for name, kind in kinds.items())
     return (*kinds, *table.aggregate(f"count(*), sum(hash({row}))").fetchall()[0])

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
-WRITES = "RDA_BENCHMARK_WRITES"
+WRITES = "BENCHMARK_WRITES"  # the tests' services clear all that starts with RDA_
 _HEADER = ["| Work | beam_rda | Peers | Speed |", "|---|---|---|---|"]
 _TABLE = r"(?<=<!-- {} -->\n)(?:\|.*\n)*"
 
@@ -46,7 +46,7 @@ def draw_chart() -> None:
     figure, every = plt.subplots(1, 2, figsize=(13, 1.5 + 0.19 * max(map(len, panels.values()))), layout="constrained")
     for axes, (title, pairs) in zip(every, panels.items(), strict=True):
         names, values = zip(
-            *sorted(((name.strip("`"), float(speed)) for name, speed in pairs), key=lambda p: p[1]), strict=True
+            *sorted(((name.replace("`", ""), float(speed)) for name, speed in pairs), key=lambda p: p[1]), strict=True
         )
         colours = ["#0f766e" if value >= 1 else "#c2410c" for value in values]
         bars = axes.barh(names, [value - 1 for value in values], left=1, color=colours)

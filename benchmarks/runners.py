@@ -53,7 +53,7 @@ def shuffled(log: Path) -> None:
     from pipelines.access_logs import SAMPLE, steps
 
     sizes, held = [], Parcel.of
-    Parcel.of = lambda step, batch: sizes.append(len(pickle.dumps(batch))) or held(step, batch)
+    Parcel.of = lambda step, batch, **more: sizes.append(len(pickle.dumps(batch))) or held(step, batch, **more)
     run(*steps(str(log), f"{SAMPLE}/statuses.csv", f"{SAMPLE}/sites.csv", f"{OURS}/"))
     written, read = sum(path.stat().st_size for path in OURS.iterdir()), log.stat().st_size
     print(f"For each byte read, the main job shuffles {sum(sizes) / read:.2f} and writes {written / read:.2f}")

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.bots import OURS, THEIRS, ours
+from benchmarks.eqr import records
 from benchmarks.inputs import Dice, events
 from benchmarks.measuring import SCRATCH, agree, fingerprint, python
 from benchmarks.page import record
@@ -34,6 +35,7 @@ CASES = {
     ),
     "2,000 small CSV files": ("small/*.csv", *FILTER),
     "One gzip file of JSON Lines": ("one.jsonl.gz", *FILTER),
+    "Nested JSON Lines": ("nested.jsonl", "*dm:filter risk.score >= 50", "FROM t WHERE risk.score >= 50"),
 }
 
 
@@ -58,6 +60,8 @@ def make() -> None:
         piece.write_csv(FOLDER / f"small/{at:04}.csv")
     with gzip.open(FOLDER / "one.jsonl.gz", "wb", 3) as file:
         file.write(table.write_ndjson().encode())
+    nested = records(300_000).read_bytes().replace(b'"started":"', b'"started":"at ')  # or DuckDB would make it a time
+    (FOLDER / "nested.jsonl").write_bytes(nested)
 
 
 def with_duckdb(source: Path, query: str) -> str:
